@@ -1,0 +1,78 @@
+package message
+
+import "time"
+
+// The flags of the stored form. The low two bits hold the QoS, and the bits
+// from priorityShift up the priority. New optional parts take higher bits.
+const (
+	qosMask = 3
+
+	flagRetain = 1 << (iota + 1)
+	flagText
+	flagTransient
+	flagEligible
+	flagDetails
+	flagDead
+
+	priorityShift = 8
+	priorityMask  = 15
+)
+
+func flagIf(set bool, flag uint64) uint64 {
+	if set {
+		return flag
+	}
+	return 0
+}
+
+// Append appends the stored form of m to b.
+func (m *Message) Append(b []byte) []byte {
+	detailed := m.Key != "" || m.ContentType != "" || m.ResponseTopic != "" ||
+		len(m.CorrelationData) > 0 || len(m.Properties) > 0 || m.TTL > 0
+	b = AppendNumbers(b, uint64(m.QoS&qosMask)|uint64(m.priority)<<priorityShift|
+		flagIf(m.Retain, flagRetain)|flagIf(m.Text, flagText)|flagIf(m.Transient, flagTransient)|
+		flagIf(m.DMQEligible, flagEligible)|flagIf(detailed, flagDetails)|flagIf(m.Dead != nil, flagDead))
+	b = AppendNumbers(m.ID.append(b), int64(m.ID.Stamp)-m.PublishedAt)
+	b = AppendText(AppendText(b, m.Topic), m.Client)
+	if detailed {
+		b = AppendText(AppendText(b, m.Key), m.ContentType)
+		b = AppendText(AppendText(b, m.ResponseTopic), m.CorrelationData)
+		b = AppendNumbers(b, int64(m.TTL), int64(len(m.Properties)))
+		for _, p := range m.Properties {
+			b = AppendText(AppendText(b, p.Name), p.Value)
+		}
+	}
+	if d := m.Dead; d != nil {
+		b = AppendText(AppendText(b, d.Reason), d.From)
+		b = AppendText(AppendNumbers(b, d.FromID, uint64(d.Failures)), d.LastError)
+	}
+	return AppendText(b, m.Payload)
+}
+
+// Read fills the zero message m from what [Message.Append] wrote.
+func (m *Message) Read(f *Fields) {
+	flags := f.Uint()
+	m.QoS, m.priority = byte(flags&qosMask), byte(flags>>priorityShift&priorityMask)
+	m.Retain, m.Text = flags&flagRetain != 0, flags&flagText != 0
+	m.Transient, m.DMQEligible = flags&flagTransient != 0, flags&flagEligible != 0
+	m.ID = idFrom(f.take(idBytes))
+	m.PublishedAt = int64(m.ID.Stamp) - f.Int()
+	m.Topic, m.Client = f.Text(), f.Text()
+	if flags&flagDetails != 0 {
+		m.Key, m.ContentType, m.ResponseTopic = f.Text(), f.Text(), f.Text()
+		if data := f.Bytes(); len(data) > 0 {
+			m.CorrelationData = data
+		}
+		m.TTL = time.Duration(f.Int())
+		if n := f.Count(); n > 0 {
+			m.Properties = make([]Property, n)
+			for i := range m.Properties {
+				m.Properties[i] = Property{f.Text(), f.Text()}
+			}
+		}
+	}
+	if flags&flagDead != 0 {
+		m.Dead = &Death{Reason: DeadReason(f.Text()), From: f.Text(), FromID: f.Uint(), Failures: int(f.Int()), LastError: f.Text()}
+	}
+	m.Payload = f.Bytes()
+}
