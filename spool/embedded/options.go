@@ -1,0 +1,64 @@
+package embedded
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// options tunes Pebble for a queue: most blocks are erased before they leave
+// the memtable, and the rest are written once and read once.
+func options(lock *pebble.Lock, relaxed bool, log *slog.Logger) *pebble.Options {
+	o := &pebble.Options{
+		// Named, so that a newer Pebble does not change the files by itself.
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		FS:                 walFS{FS: vfs.Default, relaxed: relaxed},
+		Lock:               lock,
+		Logger:             logger{log},
+		// The memtables count against the cache.
+		CacheSize:                   64 << 20,
+		MemTableSize:                16 << 20,
+		MemTableStopWritesThreshold: 4,
+		L0CompactionThreshold:       4,
+		// Slower reads are better than stalled commits.
+		L0StopWritesThreshold: 1000,
+	}
+	o.TargetFileSizes[0] = 16 << 20
+	o.Levels[0].BlockSize = 16 << 10
+	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+	// What is read is about to be erased, so compacting it would be wasted.
+	o.Experimental.ReadSamplingMultiplier = -1
+	// Blocks go to files of their own, and compactions move only their keys.
+	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled:               true,
+			MinimumSize:           1 << 10,
+			MaxBlobReferenceDepth: 1000,
+			RewriteMinimumAge:     time.Second,
+			TargetGarbageRatio:    0.2,
+		}
+	}
+	return o
+}
+
+// logger passes on Pebble's errors and drops its routine reports.
+type logger struct{ log *slog.Logger }
+
+func (logger) Infof(string, ...any) {}
+
+func (l logger) Errorf(format string, args ...any) {
+	l.log.Error("data folder fault", "error", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: Pebble calls it when it cannot tell what is on disk.
+func (l logger) Fatalf(format string, args ...any) {
+	l.log.Error("cannot go on with the data folder; check the disk and its free space, then start again",
+		"error", fmt.Sprintf(format, args...))
+	os.Exit(1)
+}
