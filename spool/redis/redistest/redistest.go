@@ -2,11 +2,12 @@
 package redistest
 
 import (
-	"bytes"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -29,6 +30,17 @@ type Server struct {
 // The args, such as "--maxmemory", "8mb", override its settings. It skips the
 // test as [spooltest.Need] does.
 func Start(t testing.TB, args ...string) *Server {
+	t.Helper()
+	return start(t, append([]string{"--save", "", "--appendonly", "yes", "--appendfsync", "always"}, args...))
+}
+
+// StartSentinel runs a Sentinel on a config file, which it rewrites.
+func StartSentinel(t testing.TB, config string) *Server {
+	t.Helper()
+	return start(t, []string{config, "--sentinel"})
+}
+
+func start(t testing.TB, args []string) *Server {
 	t.Helper()
 	s := &Server{t: t, program: spooltest.Need(t, "redis-server"), dir: t.TempDir(), args: args}
 	t.Cleanup(s.Kill)
@@ -69,6 +81,8 @@ func (s *Server) Restart(args ...string) {
 	}
 }
 
+var ready = regexp.MustCompile("Ready to accept connections|Sentinel ID is")
+
 // launch reports whether the server came to accept connections.
 func (s *Server) launch() bool {
 	s.t.Helper()
@@ -77,10 +91,7 @@ func (s *Server) launch() bool {
 		s.t.Fatal(err)
 	}
 	defer log.Close() //nolint:errcheck // Only the server writes to it.
-	cmd := exec.Command(s.program, append([]string{
-		"--bind", "127.0.0.1", "--port", s.port, "--dir", s.dir,
-		"--save", "", "--appendonly", "yes", "--appendfsync", "always",
-	}, s.args...)...)
+	cmd := exec.Command(s.program, slices.Concat(s.args, []string{"--bind", "127.0.0.1", "--port", s.port, "--dir", s.dir})...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		s.t.Fatal(err)
@@ -92,7 +103,7 @@ func (s *Server) launch() bool {
 		close(exited)
 	}()
 	deadline := time.After(time.Minute)
-	for !bytes.Contains(s.output(), []byte("Ready to accept connections")) {
+	for !ready.Match(s.output()) {
 		select {
 		case <-exited:
 			return false

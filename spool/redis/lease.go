@@ -1,0 +1,114 @@
+package redis
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+
+	"github.com/sluice/sluice/spool"
+)
+
+// acquireScript leases all shards or none. It may be sent again.
+//
+//	KEYS: each shard's fence and lease
+//	ARGV: the token, the lease's milliseconds
+//	result: the seconds and microseconds of now, then each shard's last commit
+//	        number; or nothing, if a shard is held
+const acquireScript = `#!lua flags=allow-oom
+for i = 2, #KEYS, 2 do
+  local holder = redis.call('GET', KEYS[i])
+  if holder and holder ~= ARGV[1] then return {} end
+end
+local result = redis.call('TIME')
+for i = 1, #KEYS, 2 do
+  local commits = string.match(redis.call('GET', KEYS[i]) or ':0', ':(%d+)')
+  redis.call('SET', KEYS[i], ARGV[1] .. ':' .. commits .. '+')
+  redis.call('SET', KEYS[i + 1], ARGV[1], 'PX', ARGV[2])
+  result[#result + 1] = commits
+end
+return result`
+
+// renewScript extends all leases or none.
+//
+//	KEYS: each shard's fence and lease
+//	ARGV: each shard's token, then the lease's milliseconds
+//	result: 1, or 0 if a shard was taken over
+const renewScript = `#!lua flags=allow-oom
+for i = 1, #KEYS / 2 do
+  if string.match(redis.call('GET', KEYS[2 * i - 1]) or '', '^[^:]+') ~= ARGV[i] then return 0 end
+end
+for i = 1, #KEYS / 2 do
+  redis.call('SET', KEYS[2 * i], ARGV[i], 'PX', ARGV[#ARGV])
+end
+return 1`
+
+// releaseScript ends the leases that their tokens still hold.
+//
+//	KEYS: each shard's fence and lease
+//	ARGV: each shard's token
+//	result: 1
+const releaseScript = `#!lua flags=allow-oom
+for i = 1, #KEYS / 2 do
+  if redis.call('GET', KEYS[2 * i]) == ARGV[i] then redis.call('DEL', KEYS[2 * i]) end
+end
+return 1`
+
+// Acquire implements [spool.Spool].
+func (s *Spool) Acquire(ctx context.Context, shards []spool.Shard, ttl time.Duration) ([]spool.Lease, error) {
+	token := rand.Text()
+	leases := make([]spool.Lease, len(shards))
+	for i, shard := range shards {
+		leases[i] = spool.Lease{Shard: shard, Token: token}
+	}
+	keys, _ := s.leaseArguments(leases)
+	var result []uint64
+	err := s.retry(ctx, func() (err error) {
+		// Redis may have been emptied or replaced since Open.
+		if err := s.checkFormat(ctx); err != nil {
+			return err
+		}
+		result, err = s.client.Eval(ctx, acquireScript, keys, token, milliseconds(ttl)).Uint64Slice()
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(result) == 0 {
+		return nil, spool.ErrHeld
+	}
+	for i := range leases {
+		leases[i].Epoch = result[0]*uint64(time.Second) + result[1]*uint64(time.Microsecond)
+		leases[i].Commits = result[2+i]
+	}
+	return leases, nil
+}
+
+// Renew implements [spool.Spool].
+func (s *Spool) Renew(ctx context.Context, leases []spool.Lease, ttl time.Duration) error {
+	keys, args := s.leaseArguments(leases)
+	args = append(args, milliseconds(ttl))
+	return s.retry(ctx, func() error {
+		held, err := s.client.Eval(ctx, renewScript, keys, args...).Bool()
+		if err == nil && !held {
+			return spool.ErrFenced
+		}
+		return err
+	})
+}
+
+// Release implements [spool.Spool].
+func (s *Spool) Release(ctx context.Context, leases []spool.Lease) error {
+	keys, args := s.leaseArguments(leases)
+	return s.retry(ctx, func() error { return s.client.Eval(ctx, releaseScript, keys, args...).Err() })
+}
+
+func (s *Spool) leaseArguments(leases []spool.Lease) (keys []string, tokens []any) {
+	for _, lease := range leases {
+		keys = append(keys, s.keys.fence(lease.Shard), s.keys.lease(lease.Shard))
+		tokens = append(tokens, lease.Token)
+	}
+	return keys, tokens
+}
+
+// milliseconds is never zero, which Redis refuses as an expiry.
+func milliseconds(ttl time.Duration) int64 { return max(1, ttl.Milliseconds()) }
