@@ -49,7 +49,7 @@ func (x *Index[T]) Match(topic string, into []T) []T {
 	}
 	m, ok := x.matchers.Get().(*matcher[T])
 	if !ok {
-		m = &matcher[T]{found: make([]*entry[T], 0, 64)}
+		m = &matcher[T]{found: make([]*entry[T], 0, 64), seen: make([]uint32, 0, 128)}
 	}
 	before := x.changes.Load()
 	m.found = x.root.collect(topic, true, reserved(topic), m.found)

@@ -36,8 +36,7 @@ type item[K comparable, V any] struct {
 
 func (t *table[K, V]) empty() bool { return t.slots.Load() == nil }
 
-// find returns the item with the key and its cell. Without one, it returns the
-// cell where it would go, which is nil if there is no room.
+// find returns the item with the key, or nil, and its cell.
 func (s *slots[K, V]) find(hash uint64, key K) (*item[K, V], *atomic.Pointer[item[K, V]]) {
 	if s == nil {
 		return nil, nil
@@ -52,11 +51,20 @@ func (s *slots[K, V]) find(hash uint64, key K) (*item[K, V], *atomic.Pointer[ite
 	return nil, nil
 }
 
+// place takes the first free cell. Were it to pass the marks of removed items,
+// a key that comes and goes would leave an ever longer line of them.
 func (s *slots[K, V]) place(it *item[K, V]) {
-	_, cell := s.find(it.hash, it.key)
-	cell.Store(it)
-	s.live++
-	s.used++
+	for at := it.hash; ; at++ {
+		cell := &s.cells[at&uint64(len(s.cells)-1)]
+		if old := cell.Load(); old == nil {
+			s.used++
+		} else if old.hash != 0 {
+			continue
+		}
+		s.live++
+		cell.Store(it)
+		return
+	}
 }
 
 // get returns the key's value, or nil.
