@@ -22,7 +22,7 @@ const (
 )
 
 // expression is a node of the syntax tree. It is a struct and not an
-// interface so that what it is given can stay on the stack.
+// interface so that its subject can stay on the stack.
 type expression struct {
 	op       operator
 	operands []*expression

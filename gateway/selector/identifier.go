@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"strings"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -65,8 +66,10 @@ type subject struct {
 	id string
 }
 
-// idText is room on the stack for what [message.ID.String] would allocate.
+// idText is room for what [message.ID.String] would allocate.
 type idText [24]byte
+
+var idTexts = sync.Pool{New: func() any { return new(idText) }}
 
 func (t *idText) format(id message.ID) string {
 	var raw [len(t) / 2]byte

@@ -51,8 +51,9 @@ func (s *Selector) Match(m *message.Message) bool {
 		return true
 	}
 	in := subject{message: m}
-	var id idText
 	if s.needsID {
+		id := idTexts.Get().(*idText)
+		defer idTexts.Put(id)
 		in.id = id.format(m.ID)
 	}
 	return s.root.test(&in) == yes
