@@ -37,8 +37,9 @@ func (s *Spool) Commit(_ context.Context, batches []*spool.Batch, sync bool) err
 
 	out := s.db.NewBatchWithSize(encodedSize(batches))
 	defer out.Close() //nolint:errcheck // It only returns the batch to a pool.
+	scratch := make([]byte, 0, 256)
 	for _, batch := range batches {
-		if err := s.encode(out, batch); err != nil {
+		if err := s.encode(out, batch, scratch); err != nil {
 			return err
 		}
 	}
@@ -90,8 +91,8 @@ func encodedSize(batches []*spool.Batch) int {
 	return size
 }
 
-func (s *Spool) encode(out *pebble.Batch, batch *spool.Batch) error {
-	key := make([]byte, 0, 256)
+// encode adds a batch to out, building each key in the spare capacity of key.
+func (s *Spool) encode(out *pebble.Batch, batch *spool.Batch, key []byte) error {
 	drops := lastDrops(batch.Ops)
 	for i := range batch.Ops {
 		op := &batch.Ops[i]

@@ -20,7 +20,7 @@ const (
 	// restFactor is how many times longer than a pass the rest after it is.
 	restFactor = 10
 	// longestRest bounds that rest, so that space still returns in seconds.
-	longestRest = 10 * time.Second
+	longestRest = 5 * time.Second
 	// worthReclaiming is the least size that is flushed or compacted for space.
 	worthReclaiming = 256 << 10
 )

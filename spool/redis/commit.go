@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
@@ -43,8 +42,9 @@ end
 call('MSET', unpack(fences))
 return 1`
 
-// membersPerCommand keeps a command under the 8,000 values of Lua's unpack.
-const membersPerCommand = 2000
+// bulkBytes is the size of values from which a transaction beats the script.
+// Lua copies and hashes every byte, and a transaction costs a round trip more.
+const bulkBytes = 128 << 10
 
 var errServerChanged = errors.New("the server changed during a commit")
 
@@ -54,10 +54,11 @@ func (s *Spool) Commit(ctx context.Context, batches []*spool.Batch, sync bool) e
 	if len(batches) == 0 {
 		return nil
 	}
-	args, err := s.encode(batches)
+	c, err := s.encode(batches)
 	if err != nil {
 		return err
 	}
+	bulk := c.valueBytes >= bulkBytes
 	return s.retry(ctx, func() (err error) {
 		var wanted confirmation
 		if sync {
@@ -65,97 +66,80 @@ func (s *Spool) Commit(ctx context.Context, batches []*spool.Batch, sync bool) e
 				return err
 			}
 		}
-		script := redis.NewCmd(ctx, args...)
-		err = s.confirmed(ctx, script, wanted)
-		switch {
-		case script.Val() == int64(0):
-			return spool.ErrFenced
-		case err == nil && sync && wanted != s.server.Load().confirm:
+		done := false
+		if bulk {
+			bulk = false
+			done, err = s.transact(ctx, c, wanted)
+		}
+		if !done {
+			err = s.runScript(ctx, c, wanted)
+		}
+		if err == nil && sync && wanted != s.server.Load().confirm {
 			return errServerChanged
 		}
 		return err
 	})
 }
 
-// call gathers the keys and arguments of [commitScript].
-type call struct{ keys, args []any }
-
-// encode makes the whole EVAL command.
-func (s *Spool) encode(batches []*spool.Batch) ([]any, error) {
-	size := 1
-	for _, batch := range batches {
-		size += 8 + 2*len(batch.Ops)
+func (s *Spool) runScript(ctx context.Context, c *commit, wanted confirmation) error {
+	size := 4 + 3*len(c.fences)
+	for _, command := range c.commands {
+		size += 1 + len(command)
 	}
-	c := call{args: append(make([]any, 0, size), len(batches))}
-	for _, batch := range batches {
-		c.keys = append(c.keys, s.keys.fence(batch.Shard))
-		c.args = append(c.args, fenceValue(batch.Token, batch.Number-1), fenceValue(batch.Token, batch.Number))
+	args := append(make([]any, 0, size), "EVAL", commitScript, len(c.fences)+len(c.commands))
+	for i := range c.fences {
+		args = append(args, &c.fences[i].key)
 	}
-	for _, batch := range batches {
-		for _, ch := range netChanges(batch.Ops) {
-			if err := c.add(s.keys.collection(spool.Name{Shard: batch.Shard, Key: ch.in}), ch); err != nil {
-				return nil, err
-			}
-		}
+	for _, command := range c.commands {
+		args = append(args, command[1])
 	}
-	return slices.Concat([]any{"EVAL", commitScript, len(c.keys)}, c.keys, c.args), nil
+	args = append(args, len(c.fences))
+	for i := range c.fences {
+		args = append(args, &c.fences[i].before, &c.fences[i].after)
+	}
+	for _, command := range c.commands {
+		args = append(append(args, command[0], len(command)-2), command[2:]...)
+	}
+	pipe := s.client.Pipeline()
+	script := pipe.Do(ctx, args...)
+	err := wanted.after(ctx, pipe)
+	if script.Val() == int64(0) {
+		return spool.ErrFenced
+	}
+	return err
 }
 
-// add appends the commands for one collection's change.
-func (c *call) add(key string, ch *change) error {
-	if ch.dropped {
-		c.command("UNLINK", key, 0)
+// transact tries a commit as MULTI and EXEC, with the fences under WATCH. When
+// it is not done, for any cause from full memory to a lost reply, all of it or
+// none was applied, and the script can tell which.
+func (s *Spool) transact(ctx context.Context, c *commit, wanted confirmation) (done bool, err error) {
+	conn := s.client.Conn()
+	defer conn.Close() //nolint:errcheck // It only returns the connection to the pool.
+	watch, keys, advance := []any{"WATCH"}, []string(nil), []any{"MSET"}
+	for _, f := range c.fences {
+		watch, keys, advance = append(watch, f.key), append(keys, f.key), append(advance, f.key, f.after)
 	}
-	for _, ops := range [][]*spool.Op{ch.removals, ch.additions} {
-		for chunk := range slices.Chunk(ops, membersPerCommand) {
-			if err := c.addRun(key, chunk); err != nil {
-				return err
-			}
-		}
+	pipe := conn.Pipeline()
+	pipe.Do(ctx, "UNWATCH") // An attempt that stopped early leaves its watch.
+	pipe.Do(ctx, watch...)
+	found := pipe.MGet(ctx, keys...)
+	_, failure := pipe.Exec(ctx)
+	if failure != nil || !slices.EqualFunc(found.Val(), c.fences, func(value any, f fence) bool { return value == f.before }) {
+		return false, nil //nolint:nilerr // The script reports a fault that lasts.
 	}
-	return nil
-}
 
-// addRun appends operations that share a verb. Strings go by pointer, which
-// spares each an allocation.
-func (c *call) addRun(key string, ops []*spool.Op) error {
-	switch verb := ops[0].Verb; verb {
-	case spool.Append:
-		for _, op := range ops {
-			c.command("XADD", key, 3)
-			c.args = append(c.args, entryID(op.ID), blockField, op.Value)
-		}
-	case spool.Erase:
-		c.command("XDEL", key, len(ops))
-		for _, op := range ops {
-			c.args = append(c.args, entryID(op.ID))
-		}
-	case spool.Insert:
-		c.command("ZADD", key, 2*len(ops))
-		for _, op := range ops {
-			c.args = append(c.args, "0", &op.Key)
-		}
-	case spool.Put:
-		c.command("HSET", key, 2*len(ops))
-		for _, op := range ops {
-			c.args = append(c.args, &op.Key, op.Value)
-		}
-	case spool.Remove, spool.Delete:
-		name := "ZREM"
-		if verb == spool.Delete {
-			name = "HDEL"
-		}
-		c.command(name, key, len(ops))
-		for _, op := range ops {
-			c.args = append(c.args, &op.Key)
-		}
-	default:
-		return fmt.Errorf("unknown spool verb %d", verb)
+	pipe.Do(ctx, "MULTI")
+	for _, command := range c.commands {
+		pipe.Do(ctx, command...)
 	}
-	return nil
-}
-
-func (c *call) command(name, key string, args int) {
-	c.keys = append(c.keys, key)
-	c.args = append(c.args, name, args)
+	pipe.Do(ctx, advance...)
+	exec := pipe.Do(ctx, "EXEC")
+	done = wanted.after(ctx, pipe) == nil
+	results, _ := exec.Slice()
+	for _, result := range results {
+		if err, failed := result.(redis.Error); failed {
+			return true, err
+		}
+	}
+	return done, nil
 }

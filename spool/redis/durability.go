@@ -140,14 +140,9 @@ func (s *Spool) confirmation(ctx context.Context) (confirmation, error) {
 	return s.server.Load().confirm, nil
 }
 
-// confirmed runs a write and waits for c on the same connection, which is the
-// only one that WAIT and WAITAOF cover.
-func (s *Spool) confirmed(ctx context.Context, write *redis.Cmd, c confirmation) error {
-	if c == (confirmation{}) {
-		return s.client.Process(ctx, write)
-	}
-	pipe := s.client.Pipeline()
-	_ = pipe.Process(ctx, write) // It only queues.
+// after sends the writes in pipe and waits for c on the same connection, which
+// is the only one that WAIT and WAITAOF cover.
+func (c confirmation) after(ctx context.Context, pipe redis.Pipeliner) error {
 	var disk, replicas *redis.Cmd
 	if c.disk {
 		disk = pipe.Do(ctx, "WAITAOF", 1, 0, confirmTimeout.Milliseconds())

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,6 +20,10 @@ func block(id uint64) spool.Op {
 	return spool.Op{Verb: spool.Append, In: "log", ID: id, Value: make([]byte, 1000)}
 }
 
+func bulk(id uint64) spool.Op {
+	return spool.Op{Verb: spool.Append, In: "log", ID: id, Value: make([]byte, bulkBytes)}
+}
+
 func wantBlocks(t *testing.T, w *spooltest.Writer, want int) {
 	t.Helper()
 	if got := len(w.Blocks("log")); got != want {
@@ -26,11 +31,11 @@ func wantBlocks(t *testing.T, w *spooltest.Writer, want int) {
 	}
 }
 
-// lossyProxy cuts a connection in place of passing on the reply to a script.
+// lossyProxy cuts a connection in place of passing on the reply to a write.
 type lossyProxy struct {
-	url           string
-	scripts, lost atomic.Int64
-	// period is how many scripts there are to each lost reply, or 0.
+	url          string
+	writes, lost atomic.Int64
+	// period is how many writes there are to each lost reply, or 0.
 	period atomic.Int64
 }
 
@@ -64,8 +69,8 @@ func (p *lossyProxy) relay(ctx context.Context, client net.Conn, addr string) {
 	var doomed atomic.Bool
 	go func() {
 		_, _ = io.Copy(writerFunc(func(request []byte) (int, error) {
-			if period := p.period.Load(); period > 0 && bytes.Contains(request, []byte("#!lua")) {
-				doomed.Store(p.scripts.Add(1)%period == 0)
+			if period := p.period.Load(); period > 0 && (bytes.Contains(request, []byte("#!lua")) || bytes.Contains(request, []byte("EXEC"))) {
+				doomed.Store(p.writes.Add(1)%period == 0)
 			}
 			return server.Write(request)
 		}), client)
@@ -84,11 +89,15 @@ func TestLostReplies(t *testing.T) {
 	proxy := startProxy(t, redistest.Start(t))
 	s := open(t, options(proxy.url, spool.Strict))
 	// Acquire sends two scripts, and the second is the one that takes leases.
-	proxy.scripts.Store(1)
+	proxy.writes.Store(1)
 	proxy.period.Store(3)
 	w := spooltest.NewWriter(t, s)
 	for id := range uint64(20) {
-		w.Commit(block(id))
+		if id < 10 {
+			w.Commit(block(id))
+		} else {
+			w.Commit(bulk(id))
+		}
 	}
 	spooltest.Must(t, s.Renew(t.Context(), w.Leases, time.Hour))
 	wantBlocks(t, w, 20)
@@ -180,6 +189,29 @@ func TestFullMemory(t *testing.T) {
 	if !full() {
 		t.Error("the usage is under the capacity")
 	}
+	w.Commit(block(blocks))
+	w.Commit(bulk(blocks + 1)) // Redis refuses the transaction, and takes the script.
+	wantBlocks(t, w, blocks+2)
 	w.Commit(erases...)
 	spooltest.Eventually(t, "there is room", func() bool { return !full() })
+}
+
+func TestBulkCommits(t *testing.T) {
+	server := redistest.Start(t)
+	w := spooltest.NewWriter(t, open(t, options(server.URL(), spool.Strict)))
+	send := func(batch *spool.Batch) error { return w.Spool.Commit(t.Context(), []*spool.Batch{batch}, true) }
+	w.Commit(block(1))
+	resent := w.Batch(0, bulk(2))
+	spooltest.Must(t, errors.Join(send(resent), send(resent)))
+	if stats := command(t, server, "INFO", "commandstats").String(); !strings.Contains(stats, "cmdstat_exec:calls=1,") {
+		t.Errorf("want one transaction:\n%s", stats)
+	}
+	wantMessage(t, send(w.Batch(0, bulk(2))), "equal or smaller")
+
+	spooltest.Must(t, w.Spool.Release(t.Context(), w.Leases))
+	spooltest.NewWriter(t, w.Spool)
+	if err := send(w.Batch(0, bulk(3))); !errors.Is(err, spool.ErrFenced) {
+		t.Errorf("got error %v after a takeover", err)
+	}
+	wantBlocks(t, w, 2)
 }

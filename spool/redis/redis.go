@@ -2,8 +2,9 @@
 // Sentinel. A log is a stream with one entry a block, an index a sorted set
 // whose scores are all zero, and a table a hash.
 //
-// Every write is a Lua script, sent with its source: hashing a short script
-// costs Redis next to nothing, and a restart has no cache to lose.
+// A commit is one Lua script or, when it is bulky, one transaction. Scripts go
+// with their source: hashing a short one costs Redis next to nothing, and a
+// restart has no cache to lose.
 package redis
 
 import (

@@ -37,7 +37,7 @@ func TestReplicasConfirm(t *testing.T) {
 			spooltest.Must(t, command(t, replica, "CLIENT", "PAUSE", 60_000, "WRITE").Err())
 			ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 			defer cancel()
-			commit := []*spool.Batch{w.Batch(0, block(2))}
+			commit := []*spool.Batch{w.Batch(0, bulk(2))}
 			if err := w.Spool.Commit(ctx, commit, true); !errors.Is(err, context.DeadlineExceeded) {
 				t.Fatalf("got error %v from a commit that no replica has", err)
 			}

@@ -18,6 +18,7 @@ func Bench(b *testing.B, store Store) {
 	}{
 		{"commit 1 message", benchStream(1, 1)},
 		{"commit 256 messages", benchStream(1, 256)},
+		{"commit 2048 messages", benchStream(1, 2048)},
 		{"commit 256 messages to 64 shards", benchStream(spool.Shards, 4)},
 		{"commit 4000 keyed writes", benchKeyed},
 		{"drop a tiny log", benchDrop},
