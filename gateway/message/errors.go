@@ -3,6 +3,10 @@ package message
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // Code is the stable name of a kind of error. Each protocol maps the codes to
@@ -49,6 +53,8 @@ type Error struct {
 	Code Code
 	// Detail names the cause and, where there is one, the way out.
 	Detail string
+	// Field names the setting at fault, if one is.
+	Field string
 }
 
 func (e *Error) Error() string { return e.Detail }
@@ -56,6 +62,20 @@ func (e *Error) Error() string { return e.Detail }
 // Errorf makes an [Error].
 func Errorf(code Code, format string, args ...any) error {
 	return &Error{Code: code, Detail: fmt.Sprintf(format, args...)}
+}
+
+// BadField makes an Invalid [Error] that blames one setting.
+func BadField(field, format string, args ...any) error {
+	return &Error{Code: Invalid, Field: field, Detail: field + ": " + fmt.Sprintf(format, args...)}
+}
+
+// UnknownField makes an Invalid [Error] that suggests the nearest of the valid names.
+func UnknownField(field string, valid []string) error {
+	typed := strings.ToLower(field[:min(len(field), 64)])
+	nearest := slices.MinFunc(valid, func(a, b string) int {
+		return levenshtein.ComputeDistance(typed, a) - levenshtein.ComputeDistance(typed, b)
+	})
+	return &Error{Code: Invalid, Field: field, Detail: fmt.Sprintf("unknown key %.64q; the nearest valid key is %q", field, nearest)}
 }
 
 // CodeOf returns err's code: "" for nil, Internal for one outside the catalogue.

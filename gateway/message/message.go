@@ -59,6 +59,7 @@ const (
 	Expired      DeadReason = "expired"
 	Exhausted    DeadReason = "exhausted"
 	Rejected     DeadReason = "rejected"
+	Oversized    DeadReason = "too-large"
 	QueueDeleted DeadReason = "queue-deleted"
 )
 

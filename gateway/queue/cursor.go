@@ -1,0 +1,160 @@
+package queue
+
+import (
+	"github.com/tidwall/btree"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue/store"
+)
+
+// cursor is an audience's progress through a lane. It looks at each entry
+// once; one that was not sent then, or came back, must be requeued.
+type cursor struct {
+	passed position
+	// again holds requeued positions, which go before anything new.
+	again *btree.BTreeG[position]
+	// starved are lines that must be refilled before they can go on.
+	starved []*line
+}
+
+func (t *track) cursorOf(a *audience) *cursor {
+	if !a.selective {
+		return &t.cursor
+	}
+	if t.cursors[a] == nil {
+		if t.cursors == nil {
+			t.cursors = map[*audience]*cursor{}
+		}
+		t.cursors[a] = &cursor{}
+	}
+	return t.cursors[a]
+}
+
+func (t *track) eachCursor(visit func(*cursor)) {
+	visit(&t.cursor)
+	for _, c := range t.cursors {
+		visit(c)
+	}
+}
+
+// rewind makes a sorted lane's cursors look again from at.
+func (t *track) rewind(at position) {
+	if t.order == nil {
+		return
+	}
+	// A rank ends in its stamp, so nothing lies between this and at.
+	just := position{rank: at.rank[:len(at.rank)-8] + noteKey(at.seq-1)}
+	t.eachCursor(func(c *cursor) {
+		if just.before(c.passed) {
+			c.passed = just
+		}
+	})
+}
+
+// requeue has every cursor look at the entry at at, if it is still there.
+func (q *Queue) requeue(t *track, at position) {
+	t.eachCursor(func(c *cursor) {
+		if c.passed.before(at) {
+			return
+		}
+		if c.again == nil {
+			c.again = btree.NewBTreeGOptions(position.before, btree.Options{NoLocks: true})
+		}
+		c.again.Set(at)
+	})
+	q.offer(t.partition)
+}
+
+// candidate is an entry that may be sent now. It stays first in line until it is passed.
+type candidate struct {
+	track    *track
+	cursor   *cursor
+	entry    *store.Entry
+	at       position
+	requeued bool
+}
+
+func (c *candidate) pass() {
+	if c.requeued {
+		c.cursor.again.Delete(c.at)
+	} else {
+		c.cursor.passed = c.at
+	}
+}
+
+// next finds what an audience should be sent from a partition. It gives up
+// early when the queue is tired.
+func (q *Queue) next(a *audience, p *partition) (candidate, bool) {
+	for _, t := range p.lanes {
+		c := candidate{track: t, cursor: t.cursorOf(a)}
+		for {
+			if q.env.Tired() {
+				return c, false
+			}
+			if len(c.cursor.starved) > 0 {
+				q.refill(c.track)
+				continue
+			}
+			if !q.peek(&c) {
+				break
+			}
+			if q.env.Spend(); c.entry != nil && q.sendable(a, &c) {
+				return c, true
+			}
+			c.pass()
+		}
+	}
+	return candidate{}, false
+}
+
+// peek fills in the next position for c's cursor to look at. The entry is nil
+// if it is gone or, on a sorted lane, not yet stored.
+func (q *Queue) peek(c *candidate) bool {
+	if again := c.cursor.again; again != nil {
+		if at, ok := again.Min(); ok && !c.cursor.passed.before(at) {
+			c.at, c.requeued = at, true
+			if c.entry = c.track.log.Get(at.seq); !q.env.Stored(at.seq) {
+				c.entry = nil
+			}
+			return true
+		}
+		c.cursor.again = nil // what is left lies ahead of a cursor that was rewound
+	}
+	if len(q.resting) >= q.env.MaxResting {
+		return false
+	}
+	c.requeued = false
+	if c.entry, c.at = q.after(c.track, c.cursor.passed); c.entry == nil {
+		return false
+	}
+	if !q.env.Stored(c.at.seq) {
+		c.entry = nil
+		return c.track.order != nil
+	}
+	return true
+}
+
+// sendable reports whether c may go to the audience. If not, it has been
+// removed, or whatever holds it up will requeue it, or it is not for them.
+func (q *Queue) sendable(a *audience, c *candidate) bool {
+	t, e := c.track, c.entry
+	switch {
+	case !q.idle(e):
+	case e.Replaced():
+		q.remove(t, e, Discarded)
+	case q.expired(e):
+		q.expire(t, e)
+	case q.Settings.atMostOnce() && q.historyOf(e).deliveries > 0:
+		q.kill(t, e, message.Exhausted)
+	case a.selective && !a.takes(e):
+	default:
+		return len(q.holds) == 0 || q.mayPass(t, e, c.at)
+	}
+	return false
+}
+
+// idle reports whether e is neither open nor resting.
+func (q *Queue) idle(e *store.Entry) bool {
+	n := q.noteOf(e)
+	return !e.IsOpen() && (n == nil || n.due == 0)
+}

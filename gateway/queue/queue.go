@@ -1,0 +1,326 @@
+package queue
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue/store"
+	"github.com/sluice/sluice/partitions"
+	"github.com/sluice/sluice/spool"
+)
+
+// Node is what the queues of one process share.
+type Node struct {
+	*store.Env
+	// SessionShare, unless 0, is how many bytes all sessions may hold together.
+	SessionShare int64
+	// MaxResting is how many failed messages of one queue may wait for their
+	// redelivery before it stops starting new ones.
+	MaxResting int
+	// MaxParked is how many positions one queue remembers for held-back keys.
+	MaxParked int
+	// OnAlert hears of each alert that is raised or cleared, and OnDying that
+	// a queue has messages for its dead message queue. Neither may block.
+	OnAlert func(Alert)
+	OnDying func(ID)
+
+	held, sessionBytes, sessionsHolding int64
+}
+
+// Footprint is about how much of the spool messages of that total size take.
+func Footprint(messages, bytes int64) int64 { return bytes + 48*messages }
+
+// Held is the [Footprint] of every queue's messages.
+func (n *Node) Held() int64 { return n.held }
+
+// NewNode makes a Node with the limits of a real one.
+func NewNode(env *store.Env, onAlert func(Alert), onDying func(ID)) *Node {
+	return &Node{Env: env, MaxResting: 100_000, MaxParked: 128 << 10, OnAlert: onAlert, OnDying: onDying}
+}
+
+// Queue is one queue. Its zero maps and slices keep an idle one small.
+type Queue struct {
+	Definition
+	env   *Node
+	store *store.Store
+
+	tracks map[uint32]*track
+	side   []*track
+	// layouts ends with the current one; lanes of the others are being emptied into it.
+	layouts []*layout
+	// reshapeBy is set while a new access or partition count waits for what is open.
+	reshapeBy int64
+	// appended and landing are the tracks written by the next and the running commit.
+	appended, landing []*track
+
+	depth, bytes int64
+	// open and openBytes leave out messages that were removed while open; flights does not.
+	open, openBytes, flights int64
+	totals                   Totals
+	// newest is the last stamp used, and restamped the last one that is not its message's own.
+	newest, restamped uint64
+	lastID            uint32
+	ordinal           uint16
+	blocked, dying    bool
+	dirty             bool
+
+	consumers []*consumer
+	byID      map[ConsumerID]*consumer
+	pullers   map[pullerKey]*consumer
+	audiences []*audience
+	owners    *partitions.Table[*consumer]
+	// answering have deliveries to hand over, or pulls to answer.
+	answering []*consumer
+	served    uint64
+	// choresAt is no later than any deadline of a consumer, pull or handoff.
+	choresAt, rebalanceAt int64
+	// withheld and releasing wait for the next and the running commit.
+	withheld, releasing []func()
+
+	holds      map[string]*hold
+	notes      map[uint64]*note
+	resting    restHeap
+	notesTable *store.Table
+	lastValues *store.Table
+	dedup      []*dedupTable
+	alerts     alerts
+}
+
+// New makes an empty queue.
+func New(node *Node, def Definition) *Queue {
+	q := &Queue{Definition: def, env: node, store: node.New(def.Shard, uint64(def.ID))}
+	q.layouts = []*layout{newLayout(0, def.Settings.Partitions)}
+	q.shareOut()
+	return q
+}
+
+// Restore makes the queue that was saved.
+func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
+	q := New(node, def)
+	var notes int64
+	store.Decode(saved.Head, func(f *message.Fields) {
+		q.newest, q.restamped, q.lastID, q.ordinal = f.Uint(), f.Uint(), uint32(f.Uint()), uint16(f.Uint())
+		q.layouts[0] = newLayout(uint32(f.Uint()), int(f.Int()))
+		q.store.NextTimer, notes = f.Int(), f.Int()
+		for _, counter := range q.totals.counters() {
+			*counter = f.Int()
+		}
+		for range f.Count() {
+			q.dedup = append(q.dedup, q.readDedupTable(f))
+		}
+	})
+	node.Observe(q.newest)
+	for _, log := range q.store.Restore(saved) {
+		q.restoreTrack(log)
+	}
+	if q.depth > 0 {
+		q.lastValues = q.store.Table(lastValuesName, def.Settings.Type != LastValue)
+	}
+	if notes > 0 {
+		q.restoreNotes()
+	}
+	q.reshape()
+	return q
+}
+
+// DropSaved removes from the spool a queue whose definition is gone.
+func DropSaved(node *Node, id ID, shard spool.Shard, saved *store.Saved) {
+	// As sorted it drops any order indexes, and dropping what is not there does no harm.
+	q := Restore(node, Definition{ID: id, Shard: shard, Settings: &Settings{Config: Config{Type: Sorted}}}, saved)
+	q.lastValues = q.store.Table(lastValuesName, false)
+	q.Drop()
+}
+
+func (q *Queue) appendHead(b []byte) []byte {
+	current := q.layout()
+	b = message.AppendNumbers(b, q.newest, q.restamped, uint64(q.lastID), uint64(q.ordinal), uint64(current.id))
+	b = message.AppendNumbers(b, int64(current.count), q.store.NextTimer, int64(len(q.notes)))
+	for _, counter := range q.totals.counters() {
+		b = message.AppendNumbers(b, *counter)
+	}
+	b = message.AppendNumbers(b, len(q.dedup))
+	for _, d := range q.dedup {
+		b = d.append(b)
+	}
+	return b
+}
+
+func (q *Queue) touch() { q.dirty = true }
+
+func (q *Queue) nextID() uint32 {
+	q.lastID++
+	return q.lastID
+}
+
+// Dirty reports whether the queue has changed since it was flushed.
+func (q *Queue) Dirty() bool { return q.dirty }
+
+// Urgent reports whether a delivery waits for the queue's changes to be stored.
+func (q *Queue) Urgent() bool { return len(q.appended) > 0 || len(q.withheld) > 0 }
+
+// Flush adds the queue's changes to the next commit.
+func (q *Queue) Flush() {
+	q.store.Flush(q.appendHead)
+	for _, t := range q.appended {
+		t.appended, t.landing, t.lowest = false, t.lowest, position{}
+	}
+	q.appended, q.landing = q.landing, q.appended
+	q.withheld, q.releasing = nil, q.withheld
+	q.dirty = false
+}
+
+// Committed says that the last flush is stored.
+func (q *Queue) Committed() {
+	for _, t := range q.landing {
+		if t.role == lane && q.tracks[t.log.ID] == t {
+			t.rewind(t.landing)
+			q.offer(t.partition)
+		}
+	}
+	q.landing = q.landing[:0]
+	for _, release := range q.releasing {
+		release()
+	}
+	q.releasing = nil
+}
+
+// Run does what is due and delivers what it can. It returns true if it
+// stopped early to let other queues work, and should be run again.
+func (q *Queue) Run() (more bool) {
+	q.env.Rest()
+	q.doChores()
+	q.endRests()
+	q.dropOldDedup()
+	q.fireTimers()
+	q.liftEmbargo()
+	q.emptyFormerLanes()
+	more = q.env.Tired()
+
+	q.env.Rest()
+	q.dispatch()
+	more = more || q.env.Tired()
+	q.answer(more)
+	q.checkAlerts()
+	if q.dying {
+		q.dying = false
+		q.env.OnDying(q.ID)
+	}
+	return more
+}
+
+// WakeAt is when the queue next needs to run though nothing calls it, or 0.
+func (q *Queue) WakeAt() int64 {
+	at := store.Sooner(q.choresAt, q.store.NextTimer)
+	if len(q.resting) > 0 {
+		at = store.Sooner(at, q.resting[0].due)
+	}
+	for _, d := range q.dedup {
+		at = store.Sooner(at, d.until)
+	}
+	return store.Sooner(store.Sooner(at, q.embargoEnds()), q.nextAlertCheck())
+}
+
+// CheckChange reports why the queue cannot take these settings now.
+func (q *Queue) CheckChange(s *Settings) error {
+	old := q.Settings
+	for _, field := range []struct {
+		name    string
+		changed bool
+	}{
+		{"type", s.Type != old.Type}, {"key", s.Key != old.Key},
+		{"sort_key", s.SortKey != old.SortKey}, {"last_value_key", s.LastValueKey != old.LastValueKey},
+	} {
+		if field.changed && q.depth > 0 {
+			return &message.Error{Code: message.NotEmpty, Field: field.name,
+				Detail: field.name + ": changes only on an empty queue; drain or purge " + q.Name + " first"}
+		}
+	}
+	return nil
+}
+
+// Change takes settings that passed [Queue.CheckChange].
+func (q *Queue) Change(s *Settings) {
+	old := q.Settings
+	if s.Type != old.Type {
+		q.Purge() // of nothing, but lanes are made for one type
+	}
+	q.Settings = s
+	for _, c := range slices.Clone(q.consumers) {
+		if err := q.checkConsumer(&c.ConsumerOptions); err != nil && !c.keepsFilterFor(s) {
+			q.evict(c, err, false)
+		}
+	}
+	if s.Access != old.Access || s.Partitions != old.Partitions {
+		q.reshapeBy = q.env.Now + int64(s.HandoffTimeout)
+		q.choresAt = q.env.Now
+	}
+	q.offerAll()
+	q.dying = q.sideCount(limbo) > 0
+}
+
+// Purge removes every message, and returns how many there were. Consumers
+// may still settle those that they have open, to no effect.
+func (q *Queue) Purge() int64 {
+	purged := q.depth
+	q.totals.Discarded += purged
+	q.account(-q.depth, -q.bytes)
+	q.open, q.openBytes = 0, 0
+	for _, id := range slices.Sorted(maps.Keys(q.tracks)) {
+		q.dropTrack(q.tracks[id])
+	}
+	q.layouts = q.layouts[len(q.layouts)-1:]
+	q.store.ClearTimers()
+	q.dropNotes()
+	if q.lastValues != nil {
+		q.lastValues.Drop()
+	}
+	for _, h := range q.holds {
+		h.lines = nil
+		q.wake(h)
+	}
+	return purged
+}
+
+// Close unbinds every consumer and clears every alert. It writes nothing,
+// and the queue must not be used again, but for [Queue.Drop].
+func (q *Queue) Close(reason error) {
+	for _, c := range q.consumers {
+		c.tell(reason)
+	}
+	q.byID = nil
+	q.clearAlerts()
+}
+
+// Drop removes a closed queue from the spool.
+func (q *Queue) Drop() {
+	for _, release := range append(q.releasing, q.withheld...) {
+		release()
+	}
+	q.Purge()
+	for _, d := range q.dedup {
+		d.table.Drop()
+	}
+	q.store.Drop()
+}
+
+// Depth is the number of messages held.
+func (q *Queue) Depth() int64 { return q.depth }
+
+// account records messages coming or going.
+func (q *Queue) account(messages, bytes int64) {
+	held := q.depth > 0
+	q.depth += messages
+	q.bytes += bytes
+	q.env.held += Footprint(messages, bytes)
+	q.touch()
+	if !q.Session {
+		return
+	}
+	q.env.sessionBytes += bytes
+	if holds := q.depth > 0; holds && !held {
+		q.env.sessionsHolding++
+	} else if held && !holds {
+		q.env.sessionsHolding--
+	}
+}

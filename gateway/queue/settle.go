@@ -1,0 +1,169 @@
+package queue
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue/store"
+)
+
+// maxReason is how much of a failure's description is kept.
+const maxReason = 512
+
+// PulledBy reports whether a receipt's consumer is one of user's that pull.
+func (q *Queue) PulledBy(r Receipt, user uint64) bool {
+	c := q.byID[r.Consumer]
+	return r.Queue == q.ID && c != nil && c.sink == nil && c.User == user
+}
+
+// Settle answers a delivery. It returns false if the receipt is stale.
+func (q *Queue) Settle(s *Settlement) bool {
+	c, seq := q.byID[s.Receipt.Consumer], s.Receipt.Seq
+	if c == nil {
+		return false
+	}
+	f, ok := c.open[seq]
+	if !ok || f.attempt != s.Receipt.Attempt {
+		return false
+	}
+	switch s.Outcome {
+	case Ack:
+		q.land(c, seq, f, func(t *track, e *store.Entry) {
+			q.remove(t, e, Dequeued)
+			c.dequeued++
+		})
+	case Fail:
+		q.fail(c, seq, s.Reason, s.RetryAfter)
+	case Reject:
+		q.land(c, seq, f, func(t *track, e *store.Entry) {
+			q.record(t, e, q.failed(e, s.Reason))
+			q.kill(t, e, message.Rejected)
+		})
+	case Extend:
+		if f.timeout > 0 {
+			f.deadline = q.env.Now + f.timeout
+			c.open[seq] = f
+		}
+	case Unsent:
+		q.land(c, seq, f, func(t *track, e *store.Entry) { q.putBack(t, e, q.unsent(e)) })
+	case TooLarge:
+		q.land(c, seq, f, func(t *track, e *store.Entry) { q.tooLarge(c, t, e) })
+	}
+	if c.sink == nil {
+		q.notePull(c)
+	}
+	q.unbindIfDone(c)
+	return true
+}
+
+// land ends a flight. Unless the message was removed meanwhile, then decides
+// what becomes of it, while its key is still blocked.
+func (q *Queue) land(c *consumer, seq uint64, f flight, then func(*track, *store.Entry)) {
+	e, p := f.entry, f.track.partition
+	delete(c.open, seq)
+	c.openBytes -= int64(e.Size)
+	c.alone = false
+	q.flights--
+	if e.Close(); !e.Gone() {
+		q.open--
+		q.openBytes -= int64(e.Size)
+		f.track.ringFrom = min(f.track.ringFrom, seq)
+		then(f.track, e)
+	}
+	q.unblock(f.hold)
+	if p.open--; p.open == 0 && p.owner != c {
+		p.handoffAt = 0
+		q.offer(p)
+	}
+	q.list(c)
+}
+
+// putBack makes a message that was open wait again, at once or when it is due.
+func (q *Queue) putBack(t *track, e *store.Entry, history past) {
+	switch {
+	case e.Replaced():
+		q.remove(t, e, Discarded)
+	case q.expired(e):
+		q.record(t, e, history)
+		q.expire(t, e)
+	case q.exhausted(history):
+		q.record(t, e, history)
+		q.kill(t, e, message.Exhausted)
+	default:
+		if q.record(t, e, history); history.due == 0 {
+			q.requeue(t, q.positionOf(t, e))
+		}
+	}
+}
+
+func (q *Queue) exhausted(history past) bool {
+	most := q.Settings.MaxRedeliveries
+	return most != nil && (history.failures > *most || *most == 0 && history.deliveries > 0)
+}
+
+func (q *Queue) unsent(e *store.Entry) past {
+	history := q.historyOf(e)
+	history.deliveries--
+	return history
+}
+
+// failed returns e's past with one more failure.
+func (q *Queue) failed(e *store.Entry, reason string) past {
+	history := q.historyOf(e)
+	history.failures++
+	history.lastError = strings.ToValidUTF8(strings.Clone(reason[:min(len(reason), maxReason)]), "")
+	return history
+}
+
+// backoff returns when a message that has failed so often is due.
+func (q *Queue) backoff(failures int, atLeast time.Duration) int64 {
+	s := q.Settings
+	delay := float64(s.RedeliveryDelay) * math.Pow(s.RedeliveryMultiplier, float64(min(max(failures-1, 0), 200)))
+	if wait := max(time.Duration(min(delay, float64(s.RedeliveryMaxDelay))), atLeast); wait > 0 {
+		return q.env.Now + int64(wait)
+	}
+	return 0
+}
+
+func (q *Queue) fail(c *consumer, seq uint64, reason string, retryAfter time.Duration) {
+	q.land(c, seq, c.open[seq], func(t *track, e *store.Entry) {
+		history := q.failed(e, reason)
+		history.due = q.backoff(history.failures, retryAfter)
+		q.putBack(t, e, history)
+	})
+}
+
+// giveBack takes an open message from a consumer that is leaving. A loss
+// counts as the message's failure only if nothing else was open with it.
+func (q *Queue) giveBack(c *consumer, seq uint64, lost bool) {
+	if lost && c.alone {
+		q.fail(c, seq, "its consumer was lost while it had nothing else open", 0)
+		return
+	}
+	q.land(c, seq, c.open[seq], func(t *track, e *store.Entry) {
+		history := q.historyOf(e)
+		if lost && !q.Session {
+			if history.losses++; history.suspect() {
+				history.due = q.backoff(history.failures, 0)
+			}
+		}
+		q.putBack(t, e, history)
+	})
+}
+
+// tooLarge leaves a message to the other consumers if one of them may get it.
+func (q *Queue) tooLarge(c *consumer, t *track, e *store.Entry) {
+	other := func(o *consumer) bool { return o != c && !o.stopped && o.audience.takes(e) }
+	if q.Settings.keyed() || !slices.ContainsFunc(q.consumers, other) {
+		q.kill(t, e, message.Oversized)
+		return
+	}
+	if below := c.audience.below; below == 0 || e.Size < below {
+		q.leaveAudience(c)
+		q.joinAudience(c, e.Size)
+	}
+	q.putBack(t, e, q.unsent(e))
+}

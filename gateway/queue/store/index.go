@@ -1,0 +1,143 @@
+package store
+
+import (
+	"github.com/tidwall/btree"
+
+	"github.com/sluice/sluice/spool"
+)
+
+// Index is an ordered set of keys, of which one stretch is in memory.
+type Index struct {
+	store *Store
+	name  spool.Name
+	// window holds exactly the keys in (low, high], or all above low if open.
+	window    btree.Set[string]
+	low, high string
+	open      bool
+	// recent holds the writes that a scan may not see yet.
+	recent []indexWrite
+	// used says that the spool may hold keys.
+	used bool
+}
+
+type indexWrite struct {
+	key   string
+	verb  spool.Verb
+	batch uint64
+}
+
+// Index opens one of the store's indexes; empty says that it is known to be.
+func (s *Store) Index(suffix string, empty bool) *Index {
+	return &Index{store: s, name: s.name(suffix), open: empty, used: !empty}
+}
+
+// Insert adds a key.
+func (x *Index) Insert(key string) {
+	x.write(spool.Insert, key)
+	x.used = true
+	if key <= x.low || !x.open && key > x.high {
+		return
+	}
+	x.keep(key)
+	if x.window.Len() > x.windowLimit() {
+		x.window.PopMax()
+		x.store.env.cacheKeys--
+		x.high, _ = x.window.Max()
+		x.open = false
+	}
+}
+
+// Remove takes a key out.
+func (x *Index) Remove(key string) {
+	x.write(spool.Remove, key)
+	before := x.window.Len()
+	x.window.Delete(key)
+	x.store.env.cacheKeys -= before - x.window.Len()
+}
+
+// Drop empties the index.
+func (x *Index) Drop() {
+	if x.used {
+		x.write(spool.Drop, "")
+	}
+	x.moveTo("")
+	x.open, x.used = true, false
+	delete(x.store.env.keyCaches, x)
+}
+
+// After returns the first key above key.
+func (x *Index) After(key string) (next string, ok bool) {
+	if key < x.low || !x.open && key > x.high {
+		x.moveTo(key)
+	}
+	for {
+		x.window.Ascend(key, func(k string) bool {
+			next, ok = k, k != key
+			return !ok
+		})
+		if ok || x.open {
+			return next, ok
+		}
+		if x.window.Len() >= x.windowLimit() {
+			x.moveTo(key)
+		}
+		x.extend()
+	}
+}
+
+func (x *Index) windowLimit() int { return 32 * x.store.env.Limits.IndexPage }
+
+func (x *Index) keep(key string) {
+	env := x.store.env
+	if x.window.Len() == 0 {
+		env.keyCaches[x] = struct{}{}
+	}
+	x.window.Insert(key)
+	env.cacheKeys++
+}
+
+func (x *Index) moveTo(key string) {
+	x.store.env.cacheKeys -= x.window.Len()
+	x.window.Clear()
+	x.low, x.high, x.open = key, key, false
+}
+
+func (x *Index) shed() {
+	x.window.Clear()
+	x.high, x.open = x.low, false
+}
+
+// extend reads the page above the window.
+func (x *Index) extend() {
+	env, from := x.store.env, x.high
+	keys, err := env.reader.Scan(x.name, from, env.Limits.IndexPage)
+	check(err)
+	if x.open = len(keys) < env.Limits.IndexPage; !x.open {
+		x.high = keys[len(keys)-1]
+	}
+	present := make(map[string]bool, len(keys))
+	for _, key := range keys {
+		present[key] = true
+	}
+	for _, w := range x.recent {
+		if w.verb == spool.Drop {
+			clear(present)
+		} else if w.key > from && (x.open || w.key <= x.high) {
+			present[w.key] = w.verb == spool.Insert
+		}
+	}
+	for key, is := range present {
+		if is {
+			x.keep(key)
+		}
+	}
+}
+
+func (x *Index) write(verb spool.Verb, key string) {
+	env := x.store.env
+	x.store.write(spool.Op{Verb: verb, In: x.name.Key, Key: key})
+	for len(x.recent) > 0 && x.recent[0].batch <= env.commits {
+		x.recent = x.recent[1:]
+	}
+	x.recent = append(x.recent, indexWrite{key, verb, env.building})
+}

@@ -1,0 +1,242 @@
+package queue
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"strconv"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue/store"
+)
+
+// role is what a track's messages wait for. The values are stored.
+type role uint8
+
+const (
+	// lane: a consumer. There is one for each partition and priority.
+	lane role = iota
+	// embargo: the queue's delivery_delay, in order.
+	embargo
+	// delayed: their own delay.
+	delayed
+	// limbo: the move to the dead message queue.
+	limbo
+)
+
+// track is a log with a role.
+type track struct {
+	log  *store.Log
+	role role
+
+	partition *partition
+	priority  int
+	// order is set on a sorted queue's lanes, and holds each entry's rank.
+	order *store.Index
+	// cursor serves the consumers that take any message, and cursors the others.
+	cursor  cursor
+	cursors map[*audience]*cursor
+	// ringFrom is a position below which every entry is open.
+	ringFrom uint64
+
+	appended bool
+	// lowest and landing are the first positions that the next and the running commit add.
+	lowest, landing position
+}
+
+// position is a place in a lane's order of delivery. The zero one precedes all.
+type position struct {
+	rank string
+	seq  uint64
+}
+
+func (p position) compare(other position) int {
+	if p.rank != other.rank {
+		return cmp.Compare(p.rank, other.rank)
+	}
+	return cmp.Compare(p.seq, other.seq)
+}
+
+func (p position) before(other position) bool { return p.compare(other) < 0 }
+
+func (q *Queue) positionOf(t *track, e *store.Entry) position {
+	if t.order == nil {
+		return position{seq: e.Seq}
+	}
+	return position{sortRank(q.Settings.sortKey.of(e.Message), e.Seq), e.Seq}
+}
+
+func rankSeq(rank string) uint64 { return binary.BigEndian.Uint64([]byte(rank[len(rank)-8:])) }
+
+// after returns the entry that follows at in the order of delivery, or nil.
+func (q *Queue) after(t *track, at position) (*store.Entry, position) {
+	if t.order == nil {
+		if e := t.log.Seek(at.seq + 1); e != nil {
+			return e, position{seq: e.Seq}
+		}
+		return nil, at
+	}
+	for {
+		rank, ok := t.order.After(at.rank)
+		if !ok {
+			return nil, at
+		}
+		at = position{rank, rankSeq(rank)}
+		if t.log.Want(at.seq) {
+			const readAhead = 256
+			for range min(readAhead, q.env.Limits.IndexPage) {
+				if rank, ok = t.order.After(rank); !ok {
+					break
+				}
+				t.log.Want(rankSeq(rank))
+			}
+			q.env.Fetch()
+		}
+		if e := t.log.Get(at.seq); e != nil {
+			return e, at
+		}
+	}
+}
+
+// newTrack makes a track; l and p place a lane, and are nil for other roles.
+func (q *Queue) newTrack(r role, l *layout, p *partition, priority int) *track {
+	label := []byte{byte(r)}
+	if r == lane {
+		label = message.AppendNumbers(label, int(l.id), l.count, p.index, priority)
+	}
+	return q.addTrack(&track{log: q.store.NewLog(q.nextID(), label), role: r, partition: p, priority: priority})
+}
+
+func (q *Queue) restoreTrack(log *store.Log) {
+	t := &track{log: log}
+	store.Decode(log.Label, func(f *message.Fields) {
+		if t.role = role(f.Uint()); t.role == lane {
+			t.partition = q.restoreLayout(uint32(f.Uint()), int(f.Int())).partition(int(f.Int()))
+			t.priority = int(f.Int())
+		}
+	})
+	q.addTrack(t)
+	q.account(log.Count(), log.Bytes())
+	q.dying = q.dying || t.role == limbo && log.Count() > 0
+}
+
+func (q *Queue) addTrack(t *track) *track {
+	if q.tracks == nil {
+		q.tracks = map[uint32]*track{}
+	}
+	q.tracks[t.log.ID] = t
+	if t.role != lane {
+		q.side = append(q.side, t)
+		return t
+	}
+	p := t.partition
+	p.lanes = append(p.lanes, t)
+	slices.SortFunc(p.lanes, func(a, b *track) int { return b.priority - a.priority })
+	if q.Settings.Type == Sorted {
+		t.order = q.store.Index("order:"+strconv.Itoa(int(t.log.ID)), t.log.Count() == 0)
+	}
+	t.log.Scattered = q.Settings.Type == Sorted || q.Settings.Type == LastValue
+	return t
+}
+
+func (q *Queue) dropTrack(t *track) {
+	delete(q.tracks, t.log.ID)
+	t.log.Drop()
+	if t.order != nil {
+		t.order.Drop()
+	}
+	same := func(other *track) bool { return other == t }
+	if q.side = slices.DeleteFunc(q.side, same); t.role == lane {
+		t.partition.lanes = slices.DeleteFunc(t.partition.lanes, same)
+	}
+	q.touch()
+}
+
+// findSide returns the track with a role other than lane, or nil.
+func (q *Queue) findSide(r role) *track {
+	for _, t := range q.side {
+		if t.role == r {
+			return t
+		}
+	}
+	return nil
+}
+
+func (q *Queue) sideCount(r role) int64 {
+	if t := q.findSide(r); t != nil {
+		return t.log.Count()
+	}
+	return 0
+}
+
+func (q *Queue) sideTrack(r role) *track {
+	if t := q.findSide(r); t != nil {
+		return t
+	}
+	return q.newTrack(r, nil, nil, 0)
+}
+
+// put appends e to t at the stamp seq, and returns its position. With take,
+// it is the only way in and out of a track; neither one counts the message.
+func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
+	e.Seq, q.newest = seq, seq
+	if seq != e.Message.ID.Stamp {
+		q.restamped = seq
+	}
+	at := q.positionOf(t, &e)
+	if t.role == lane && q.Settings.Type == LastValue {
+		q.replaceValue(t, &e)
+	}
+	t.log.Append(e)
+	if t.order != nil {
+		t.order.Insert(at.rank)
+	}
+	if !t.appended {
+		t.appended, t.lowest = true, at
+		q.appended = append(q.appended, t)
+	} else if t.order != nil && at.before(t.lowest) {
+		t.lowest = at
+	}
+	q.touch()
+	return at
+}
+
+// take removes e from t and from everything that refers to it there.
+func (q *Queue) take(t *track, e *store.Entry) {
+	if e.IsOpen() {
+		q.open--
+		q.openBytes -= int64(e.Size)
+	}
+	e.Remove()
+	q.touch()
+	if t.role != lane {
+		return
+	}
+	if q.Settings.Type == LastValue && !e.Replaced() {
+		q.values().Delete(q.valueKey(e.Message))
+	}
+	if t.order != nil || len(q.holds) > 0 {
+		at := q.positionOf(t, e)
+		if t.order != nil {
+			t.order.Remove(at.rank)
+		}
+		q.leaveLine(t, e, at)
+	}
+	if n := q.noteOf(e); n != nil {
+		q.dropNote(n)
+	}
+}
+
+// remove ends a message's stay in the queue.
+func (q *Queue) remove(t *track, e *store.Entry, cause Cause) {
+	q.take(t, e)
+	q.account(-1, -int64(e.Size))
+	switch cause {
+	case Dequeued:
+		q.totals.Dequeued++
+	case Dead:
+		q.totals.Dead++
+	case Discarded:
+		q.totals.Discarded++
+	}
+}

@@ -1,0 +1,166 @@
+package shard
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/spool"
+)
+
+const (
+	// maxCommitBytes is the size past which the loop waits for the spool.
+	maxCommitBytes = 4 << 20
+	// lazyDelay is how long writes that nobody waits for, such as MQTT acks,
+	// wait to share a commit. One of their own would hold up the next publish.
+	lazyDelay = int64(10 * time.Millisecond)
+)
+
+// pending is a commit, and who waits for it.
+type pending struct {
+	number  uint64
+	slots   []*slot
+	streams []*Stream
+	waiters []chan<- error
+	// An urgent commit starts as soon as it can, any other at by.
+	urgent bool
+	by     int64
+	bytes  int
+}
+
+// committer is the loop's side of the group commit.
+type committer struct {
+	next, running pending
+	busy          bool
+	// stored numbers the last commit that is done.
+	stored uint64
+
+	shards   [spool.Shards]spool.Batch
+	batches  []*spool.Batch
+	requests chan []*spool.Batch
+	done     chan struct{}
+}
+
+func (c *committer) init(leases []spool.Lease) {
+	for _, lease := range leases {
+		c.shards[lease.Shard] = spool.Batch{Shard: lease.Shard, Token: lease.Token, Number: lease.Commits}
+	}
+	c.next.number = 1
+	c.requests, c.done = make(chan []*spool.Batch, 1), make(chan struct{}, 1)
+}
+
+// commitAll is the committing goroutine.
+func (e *Engine) commitAll() {
+	defer context.AfterFunc(e.ctx, func() { e.requests <- nil })()
+	for batches := range e.requests {
+		if e.ctx.Err() != nil {
+			return
+		}
+		err := e.patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches, true) })
+		if err != nil {
+			e.end(fmt.Errorf("committing to the spool: %w", err))
+			continue
+		}
+		e.done <- struct{}{}
+		e.signal()
+	}
+}
+
+// willFlush notes that a queue has changed.
+func (e *Engine) willFlush(s *slot) {
+	if !s.dirty {
+		s.dirty, e.next.slots = true, append(e.next.slots, s)
+	}
+	if e.next.urgent = e.next.urgent || s.q.Urgent(); e.next.by == 0 {
+		e.next.by = e.node.Now + lazyDelay
+	}
+}
+
+// await has the next commit send its outcome on done.
+func (e *Engine) await(done chan<- error) {
+	e.next.waiters, e.next.urgent = append(e.next.waiters, done), true
+}
+
+func (e *Engine) commitIfDue() {
+	if n := &e.next; !e.busy && (n.urgent || n.by != 0 && n.by <= e.node.Now) {
+		e.commit()
+	}
+}
+
+// relieve keeps the next commit from growing past its limit.
+func (e *Engine) relieve() {
+	if e.node.Pending() >= maxCommitBytes {
+		if e.collect(true); !e.busy {
+			e.commit()
+		}
+	}
+}
+
+// commit starts the next commit. None may be running.
+func (e *Engine) commit() {
+	if e.busy {
+		return // the engine ended while the last one ran
+	}
+	flushed := e.next.slots[:0]
+	for _, s := range e.next.slots {
+		if s.dirty = false; !s.dropped && s.q.Dirty() {
+			s.q.Flush()
+			flushed = append(flushed, s)
+		}
+	}
+	writes := e.node.Flush()
+	e.next.slots, e.next.bytes = flushed, writes.Bytes
+	e.next, e.running = pending{number: e.next.number + 1, slots: e.running.slots[:0], streams: e.running.streams[:0]}, e.next
+
+	e.batches = e.batches[:0]
+	for shard, ops := range writes.Ops {
+		if batch := &e.shards[shard]; len(ops) > 0 {
+			batch.Number, batch.Ops = batch.Number+1, ops
+			e.batches = append(e.batches, batch)
+		}
+	}
+	if e.busy = true; len(e.batches) == 0 {
+		e.committed()
+		return
+	}
+	select {
+	case e.requests <- e.batches:
+	default: // the engine has ended
+	}
+}
+
+// collect acts on the running commit if it is done, or with wait once it is.
+func (e *Engine) collect(wait bool) {
+	switch {
+	case !e.busy:
+	case wait:
+		select {
+		case <-e.done:
+			e.committed()
+		case <-e.ctx.Done():
+		}
+	case len(e.done) > 0:
+		<-e.done
+		e.committed()
+	}
+}
+
+func (e *Engine) committed() {
+	done := &e.running
+	e.busy, e.stored, done.bytes = false, done.number, 0
+	e.node.Committed()
+	for _, s := range done.streams {
+		e.complete(s)
+	}
+	for _, waiter := range done.waiters {
+		waiter <- nil
+	}
+	for _, s := range done.slots {
+		if !s.dropped {
+			s.q.Committed()
+			e.touch(s)
+		}
+	}
+	clear(done.streams)
+	clear(done.slots)
+}

@@ -1,0 +1,90 @@
+package shard
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/spool"
+)
+
+const measureEvery = 250 * time.Millisecond
+
+var errSpoolFull = message.Errorf(message.SpoolFull, "the spool is full; consume or purge messages, or give it more room (--spool-limit, disk or maxmemory)")
+
+// space is what the store has left for new messages.
+type space struct {
+	usage spool.Usage
+	// capacity leaves headroom for acks, moves and compaction, and free is
+	// what is left of it, less what was admitted since the last measurement.
+	capacity, free int64
+}
+
+func (s *space) set(usage spool.Usage) {
+	if s.usage, s.capacity, s.free = usage, math.MaxInt64, math.MaxInt64; usage.Capacity > 0 {
+		const mostHeadroom = 1 << 30
+		s.capacity = usage.Capacity - min(usage.Capacity/4, mostHeadroom)
+		s.free = s.capacity - usage.Used
+	}
+}
+
+// room is how many more bytes publishers may store.
+func (e *Engine) room() int64 {
+	if limit := e.options.SpoolLimit; limit > 0 {
+		return min(e.space.free, limit-e.node.Held())
+	}
+	return e.space.free
+}
+
+func (e *Engine) limit() int64 {
+	if limit := e.options.SpoolLimit; limit > 0 {
+		return min(limit, e.space.capacity)
+	}
+	return e.space.capacity
+}
+
+func (e *Engine) measure(then func(spool.Usage)) error {
+	return e.patiently(func(ctx context.Context) error {
+		usage, err := e.options.Spool.Usage(ctx)
+		if err != nil {
+			return fmt.Errorf("measuring the spool: %w", err)
+		}
+		then(usage)
+		return nil
+	})
+}
+
+// watchSpace also sets the pace at which waiting publishers are looked after.
+func (e *Engine) watchSpace() {
+	e.every(measureEvery, func() error {
+		return e.measure(func(usage spool.Usage) {
+			e.post(func() {
+				e.space.set(usage)
+				e.space.free -= int64(e.node.Pending() + e.running.bytes)
+				e.retryAllParked()
+			})
+		})
+	})
+}
+
+// Space says how full the spool is.
+type Space struct {
+	// Held is about what the queues' messages take, and Room what publishers may still add.
+	Held, Room int64
+	Store      spool.Usage
+}
+
+// Space reports how full the spool is.
+func (e *Engine) Space() (Space, error) {
+	var s Space
+	err := e.ask(func() error {
+		s = Space{Held: e.node.Held(), Room: max(e.room(), 0), Store: e.space.usage}
+		return nil
+	})
+	if err != nil {
+		return Space{}, err
+	}
+	return s, nil
+}

@@ -1,0 +1,173 @@
+package shard
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+)
+
+// Forever is a wait with no end.
+const Forever = time.Duration(math.MaxInt64)
+
+// Stream is one publisher's line into the engine. Its publishes are admitted
+// in order and done in order, so one that waits for room holds up the rest.
+type Stream struct {
+	// Patience is how long a publish waits for a full or paused queue, and
+	// Hold how long for one whose overflow is block.
+	Patience, Hold time.Duration
+	// StopAtRefusal refuses everything after a refused publish that is not Unheard.
+	StopAtRefusal bool
+	// Done gets the publishes that are stored, refused or lost. It runs under
+	// the rules of [queue.Sink], and must not keep the slice.
+	Done func([]*Publish)
+
+	// line holds what is not done; its first admitted have been decided.
+	line     []*Publish
+	admitted int
+	stopped  error
+	// awaits numbers the last commit that lists the stream.
+	awaits uint64
+	// parkedAt is when the first undecided publish began to wait, on waitsFor
+	// or, if that is nil, on the spool.
+	parkedAt int64
+	waitsFor *slot
+}
+
+// Publish submits publishes, which belong to the engine until they are done,
+// and so does the slice. It never waits: the caller must bound what it has
+// outstanding. It returns false, and nothing is done, if the engine has ended.
+func (e *Engine) Publish(s *Stream, publishes []*Publish) bool {
+	return e.submit(call{stream: s, publishes: publishes})
+}
+
+// Abandon says that a stream's publisher is gone. If a publish would have to
+// wait, it and all after it are refused.
+func (e *Engine) Abandon(s *Stream) { e.post(func() { e.abandon(s) }) }
+
+func (e *Engine) abandon(s *Stream) {
+	s.Patience, s.Hold, s.StopAtRefusal = 0, 0, true
+	e.proceed(s)
+}
+
+func (e *Engine) enlist(s *Stream, publishes []*Publish) {
+	if len(s.line) == 0 {
+		s.line, e.streams[s] = slices.Clip(publishes), struct{}{}
+	} else {
+		s.line = append(s.line, publishes...)
+	}
+}
+
+func (e *Engine) receive(s *Stream, publishes []*Publish) {
+	if e.enlist(s, publishes); s.parkedAt == 0 {
+		e.proceed(s)
+	}
+}
+
+// proceed admits what it can of a stream's publishes.
+func (e *Engine) proceed(s *Stream) {
+	for s.admitted < len(s.line) {
+		p := s.line[s.admitted]
+		if s.stopped != nil {
+			p.Err = s.stopped
+		}
+		if p.Err == nil {
+			if no := e.admit(p); no.err != nil && e.park(s, no) {
+				break
+			} else if p.Err = no.err; no.by != nil {
+				no.by.q.CountRefusal()
+			}
+		}
+		if p.Err != nil && s.StopAtRefusal && !p.Unheard && s.stopped == nil {
+			s.stopped = message.Errorf(message.CodeOf(p.Err), "an earlier publish was refused: %v", p.Err)
+		}
+		if s.parkedAt != 0 {
+			e.unpark(s)
+		}
+		if s.admitted++; p.awaits > s.awaits {
+			s.awaits, e.next.streams = p.awaits, append(e.next.streams, s)
+		}
+		e.relieve()
+	}
+	e.complete(s)
+}
+
+// park makes a stream wait, unless it has waited for long enough.
+func (e *Engine) park(s *Stream, no refusal) bool {
+	wait := s.Patience
+	if no.verdict == queue.Hold {
+		wait = s.Hold
+	}
+	if no.verdict == queue.Never || wait == 0 || s.parkedAt != 0 && e.node.Now-s.parkedAt >= int64(wait) {
+		return false
+	}
+	if s.parkedAt != 0 && s.waitsFor == no.by {
+		return true
+	}
+	since := s.parkedAt
+	if e.unpark(s); since == 0 {
+		since = e.node.Now
+	}
+	s.parkedAt, s.waitsFor, e.parked[s] = since, no.by, struct{}{}
+	if no.by != nil {
+		no.by.parked = append(no.by.parked, s)
+	}
+	return true
+}
+
+func (e *Engine) unpark(s *Stream) {
+	if on := s.waitsFor; on != nil && on.parked[0] == s {
+		on.parked = on.parked[1:]
+	} else if on != nil {
+		on.parked = slices.DeleteFunc(on.parked, func(other *Stream) bool { return other == s })
+	}
+	s.parkedAt, s.waitsFor = 0, nil
+	delete(e.parked, s)
+}
+
+// retryParked gives a queue's waiting streams their turns, until one gets nowhere.
+func (e *Engine) retryParked(on *slot) {
+	for len(on.parked) > 0 {
+		s := on.parked[0]
+		waiting, runnable := s.line[s.admitted], on.runnable
+		on.runnable = true // or looking at the queue would count as a reason to run it
+		e.proceed(s)
+		if on.runnable = runnable; s.parkedAt != 0 && s.line[s.admitted] == waiting {
+			return
+		}
+		e.touch(on)
+	}
+}
+
+func (e *Engine) retryAllParked() {
+	for s := range e.parked {
+		e.proceed(s)
+	}
+}
+
+// complete reports the publishes at the head of a stream that are done.
+func (e *Engine) complete(s *Stream) {
+	n := 0
+	for n < s.admitted && s.line[n].awaits <= e.stored {
+		n++
+	}
+	if n == 0 {
+		return
+	}
+	done := s.line[:n]
+	if s.line, s.admitted = s.line[n:], s.admitted-n; len(s.line) == 0 {
+		s.line = nil
+		delete(e.streams, s)
+	}
+	s.Done(done)
+}
+
+// fail ends a stream whose publishes may or may not have been stored.
+func (e *Engine) fail(s *Stream) {
+	for _, p := range s.line {
+		p.Err = ErrUnavailable
+	}
+	s.Done(s.line)
+}
