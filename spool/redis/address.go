@@ -140,6 +140,8 @@ func (a *address) client(onConnect func(context.Context, *redis.Conn) error) *re
 		WriteTimeout:          cmp.Or(o.WriteTimeout, replyTimeout),
 		PoolSize:              cmp.Or(o.PoolSize, poolSize),
 		WriteBufferSize:       writeBuffer,
+		// Pipelines share the one pool, and so its write buffer.
+		PipelinePoolSize: -1,
 	}
 	if a.master == "" {
 		return redis.NewClient(both.Simple())

@@ -2,7 +2,12 @@ package redis
 
 import (
 	"context"
+	"crypto/x509"
+	"encoding/pem"
 	"log/slog"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -121,9 +126,7 @@ func TestUnsafeSettings(t *testing.T) {
 
 func TestClusterMode(t *testing.T) {
 	// The cluster bus needs a port of its own.
-	spare := redistest.Start(t)
-	spare.Kill()
-	server := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-port", port(spare))
+	server := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-port", sparePort(t))
 	wantRefusal(t, options(server.URL(), spool.Strict), "is in cluster mode")
 }
 
@@ -157,4 +160,30 @@ func TestFormatAndPrefix(t *testing.T) {
 		w.Commit(block(1))
 		wantBlocks(t, w, 1)
 	}
+}
+
+func sparePort(t *testing.T) string {
+	server := redistest.Start(t)
+	server.Kill()
+	return port(server)
+}
+
+func TestTLS(t *testing.T) {
+	donor := httptest.NewTLSServer(nil) // Its certificate names 127.0.0.1.
+	donor.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	spooltest.Must(t, err)
+	file := filepath.Join(t.TempDir(), "redis.pem")
+	spooltest.Must(t, os.WriteFile(file, append(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	tlsPort := sparePort(t)
+	redistest.Start(t, "--tls-port", tlsPort, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
+
+	o := options("rediss://127.0.0.1:"+tlsPort, spool.Strict)
+	wantRefusal(t, o, "unknown authority")
+	o.CAFile = file
+	w := spooltest.NewWriter(t, open(t, o))
+	w.Commit(block(1))
+	wantBlocks(t, w, 1)
 }
