@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -40,8 +39,9 @@ func options(lock *pebble.Lock, relaxed bool, log *slog.Logger) *pebble.Options 
 			Enabled:               true,
 			MinimumSize:           1 << 10,
 			MaxBlobReferenceDepth: 1000,
-			RewriteMinimumAge:     time.Second,
-			TargetGarbageRatio:    0.2,
+			// A quiet Pebble never looks again at a file that was too young.
+			RewriteMinimumAge:  0,
+			TargetGarbageRatio: 0.2,
 		}
 	}
 	return o
