@@ -44,7 +44,7 @@ func (m *Message) Append(b []byte) []byte {
 	}
 	if d := m.Dead; d != nil {
 		b = AppendText(AppendText(b, d.Reason), d.From)
-		b = AppendText(AppendNumbers(b, d.FromID, uint64(d.Failures)), d.LastError)
+		b = AppendText(AppendNumbers(b, d.Failures), d.LastError)
 	}
 	return AppendText(b, m.Payload)
 }
@@ -72,7 +72,7 @@ func (m *Message) Read(f *Fields) {
 		}
 	}
 	if flags&flagDead != 0 {
-		m.Dead = &Death{Reason: DeadReason(f.Text()), From: f.Text(), FromID: f.Uint(), Failures: int(f.Int()), LastError: f.Text()}
+		m.Dead = &Death{Reason: DeadReason(f.Text()), From: f.Text(), Failures: int(f.Int()), LastError: f.Text()}
 	}
 	m.Payload = f.Bytes()
 }

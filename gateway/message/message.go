@@ -66,12 +66,18 @@ const (
 // Death is the history of a dead message.
 type Death struct {
 	Reason DeadReason
-	// From is the name of the queue that it left, and FromID that queue's id.
-	From   string
-	FromID uint64
+	// From is the name of the queue that it left.
+	From string
 	// Failures counts its failed deliveries, and LastError describes the last.
 	Failures  int
 	LastError string
+}
+
+// Died returns a copy of m for a dead message queue, where it has no time to live.
+func (m *Message) Died(death Death) *Message {
+	dead := *m
+	dead.TTL, dead.Dead = 0, &death
+	return &dead
 }
 
 // Priority is from 0 to 9.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/sluice/sluice/gateway/message"
@@ -207,7 +208,7 @@ func (q *Queue) unbind(c *consumer, lost bool) {
 	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool { return other == c })
 	c.stopped, c.out = true, nil
 	q.leaveAudience(c)
-	for seq := range c.open {
+	for _, seq := range slices.Sorted(maps.Keys(c.open)) {
 		q.giveBack(c, seq, lost)
 	}
 	q.leave(c)

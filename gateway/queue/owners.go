@@ -138,6 +138,7 @@ func (q *Queue) checkDeadlines(c *consumer) {
 			q.setDeadline(c, f.deadline)
 		}
 	}
+	slices.Sort(overdue)
 	const reason = "not settled within ack_timeout"
 	if c.sink == nil {
 		for _, seq := range overdue {
@@ -146,7 +147,7 @@ func (q *Queue) checkDeadlines(c *consumer) {
 		q.checkPuller(c)
 	} else if len(overdue) > 0 {
 		// The others may only have been stuck behind the oldest.
-		q.fail(c, slices.Min(overdue), reason, 0)
+		q.fail(c, overdue[0], reason, 0)
 		q.evict(c, message.Errorf(message.AckTimeout, "a message of queue %s was %s (%v)", q.Name, reason, q.Settings.AckTimeout), true)
 	}
 }

@@ -78,10 +78,9 @@ func (q *Queue) kill(t *track, e *store.Entry, reason message.DeadReason) {
 		q.remove(t, e, Discarded)
 		return
 	}
-	history, dead := q.historyOf(e), *e.Message
-	dead.TTL = 0
-	dead.Dead = &message.Death{Reason: reason, From: q.Name, FromID: uint64(q.ID), Failures: history.failures, LastError: history.lastError}
+	history := q.historyOf(e)
+	dead := e.Message.Died(message.Death{Reason: reason, From: q.Name, Failures: history.failures, LastError: history.lastError})
 	q.take(t, e)
-	q.put(q.sideTrack(limbo), store.Entry{Message: &dead, Size: e.Size}, q.env.Stamp())
+	q.put(q.sideTrack(limbo), store.Entry{Message: dead, Size: e.Size}, q.env.Stamp())
 	q.dying = true
 }

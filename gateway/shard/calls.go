@@ -248,10 +248,7 @@ func (e *Engine) Stats(ids []queue.ID, detail bool) ([]queue.Stats, error) {
 		err := e.ask(func() error {
 			for i := from; i < min(from+stride, len(ids)); i++ {
 				if s := e.slots[ids[i]]; s != nil && (s.q != nil || detail) {
-					if s.q == nil {
-						e.queue(ids[i])
-					}
-					stats[i] = s.q.Stats(detail)
+					stats[i] = e.find(ids[i]).q.Stats(detail)
 				}
 			}
 			return nil

@@ -51,15 +51,17 @@ func (c *committer) init(leases []spool.Lease) {
 
 // commitAll is the committing goroutine.
 func (e *Engine) commitAll() {
-	defer context.AfterFunc(e.ctx, func() { e.requests <- nil })()
-	for batches := range e.requests {
-		if e.ctx.Err() != nil {
+	for {
+		var batches []*spool.Batch
+		select {
+		case batches = <-e.requests:
+		case <-e.ctx.Done():
 			return
 		}
 		err := e.patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches, true) })
 		if err != nil {
 			e.end(fmt.Errorf("committing to the spool: %w", err))
-			continue
+			return
 		}
 		e.done <- struct{}{}
 		e.signal()
@@ -123,10 +125,7 @@ func (e *Engine) commit() {
 		e.committed()
 		return
 	}
-	select {
-	case e.requests <- e.batches:
-	default: // the engine has ended
-	}
+	e.requests <- e.batches
 }
 
 // collect acts on the running commit if it is done, or with wait once it is.

@@ -117,13 +117,19 @@ func (e *Engine) round(calls []call) {
 	e.node.Trim()
 }
 
+// find returns a queue to look at, or nil if there is none.
+func (e *Engine) find(id queue.ID) *slot {
+	s := e.slots[id]
+	if s != nil && s.q == nil {
+		s.q = queue.New(e.node, s.def)
+	}
+	return s
+}
+
 // queue returns a queue that is about to be changed, or nil if there is none.
 func (e *Engine) queue(id queue.ID) *slot {
-	s := e.slots[id]
+	s := e.find(id)
 	if s != nil {
-		if s.q == nil {
-			s.q = queue.New(e.node, s.def)
-		}
 		e.touch(s)
 	}
 	return s

@@ -65,7 +65,7 @@ func (e *Engine) admit(p *Publish) refusal {
 	verdicts, accepted := e.verdicts[:0], int64(0)
 	for i := range p.Targets {
 		t, verdict := &p.Targets[i], queue.Skip
-		if t.slot = e.queue(t.Queue); t.slot != nil {
+		if t.slot = e.find(t.Queue); t.slot != nil {
 			var err error
 			if verdict, err = t.slot.q.Admit(&p.Arrival); err != nil {
 				return refusal{err, verdict, t.slot}

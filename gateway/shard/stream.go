@@ -78,6 +78,7 @@ func (e *Engine) proceed(s *Stream) {
 				break
 			} else if p.Err = no.err; no.by != nil {
 				no.by.q.CountRefusal()
+				e.touch(no.by)
 			}
 		}
 		if p.Err != nil && s.StopAtRefusal && !p.Unheard && s.stopped == nil {
@@ -131,13 +132,10 @@ func (e *Engine) unpark(s *Stream) {
 func (e *Engine) retryParked(on *slot) {
 	for len(on.parked) > 0 {
 		s := on.parked[0]
-		waiting, runnable := s.line[s.admitted], on.runnable
-		on.runnable = true // or looking at the queue would count as a reason to run it
-		e.proceed(s)
-		if on.runnable = runnable; s.parkedAt != 0 && s.line[s.admitted] == waiting {
+		waiting := s.line[s.admitted]
+		if e.proceed(s); s.waitsFor == on && s.line[s.admitted] == waiting {
 			return
 		}
-		e.touch(on)
 	}
 }
 

@@ -1,0 +1,186 @@
+package gateway
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/shard"
+)
+
+// account is a user's presence in a running broker. It ends when the user is
+// removed or given another password, and its callers end with it.
+type account struct {
+	standing atomic.Pointer[standing]
+	ctx      context.Context
+	end      context.CancelCauseFunc
+}
+
+// standing is what a user may do under one client id, at one time.
+type standing struct {
+	spec *userSpec
+	*access.Rights
+}
+
+func newStanding(spec *userSpec, client string) *standing {
+	return &standing{spec, spec.Rights(client)}
+}
+
+func (b *broker) newAccount(spec *userSpec) *account {
+	a := &account{}
+	a.ctx, a.end = context.WithCancelCause(b.engine.Context())
+	a.standing.Store(newStanding(spec, ""))
+	return a
+}
+
+// installUser puts a stored change to work; a nil spec removes the user.
+func (b *broker) installUser(name string, spec *userSpec) {
+	if a := b.users[name]; a != nil {
+		old := a.standing.Load().spec
+		if spec != nil && spec.PasswordHash == old.PasswordHash {
+			a.standing.Store(newStanding(spec, ""))
+			return
+		}
+		a.revoke()
+		delete(b.users, name)
+		delete(b.usersByID, old.ID)
+		b.verifier.Forget(old.ID)
+	}
+	if spec != nil {
+		a := b.newAccount(spec)
+		b.users[name], b.usersByID[spec.ID] = a, a
+	}
+}
+
+// revoke leaves the account's callers with no rights, and ends their context.
+func (a *account) revoke() {
+	a.standing.Store(newStanding(&userSpec{User: access.User{Name: a.standing.Load().spec.Name}}, ""))
+	a.end(errLoggedOut)
+}
+
+func (b *broker) updateOpenMode() {
+	switch open := b.options.AllowOpenMode && len(b.users) == 0; {
+	case open && b.anyone == nil:
+		b.anyone = b.newAccount(&userSpec{User: access.User{Admin: true}})
+	case !open && b.anyone != nil:
+		b.anyone.revoke()
+		b.anyone = nil
+	}
+}
+
+// Caller is a user who has logged in. Its methods may be called concurrently,
+// and each is checked against the user's rights at that moment.
+type Caller struct {
+	b       *broker
+	account *account
+	client  string
+	own     atomic.Pointer[standing]
+}
+
+// Credentials are what a client logs in with.
+type Credentials struct {
+	User, Password string
+	// Client is the MQTT client id, which fills {client} in the user's rights.
+	Client string
+}
+
+// Login checks credentials. In open mode any will do.
+func (g *Gateway) Login(ctx context.Context, credentials Credentials) (*Caller, error) {
+	b := g.current.Load()
+	if b.engine.Context().Err() != nil {
+		return nil, shard.ErrUnavailable
+	}
+	a := b.accountByID(0)
+	if a == nil {
+		if credentials.User == "" {
+			return nil, message.Errorf(message.Unauthenticated, "give a user name and password")
+		}
+		var user *access.User
+		if a = b.findUser(credentials.User); a != nil {
+			user = &a.standing.Load().spec.User
+		}
+		if !g.verifier.Verify(ctx, user, credentials.Password) {
+			if ctx.Err() != nil {
+				return nil, message.Errorf(message.Unavailable, "too many logins at once; try again shortly")
+			}
+			return nil, message.Errorf(message.Unauthenticated, "wrong user name or password")
+		}
+	}
+	return &Caller{b: b, account: a, client: credentials.Client}, nil
+}
+
+// OpenMode reports whether anyone may call as an admin, without logging in.
+func (g *Gateway) OpenMode() bool { return g.current.Load().accountByID(0) != nil }
+
+// Context ends when the caller must log in again: its user is gone, or the spool failed.
+func (c *Caller) Context() context.Context { return c.account.ctx }
+
+// Name is the user's, and empty in open mode.
+func (c *Caller) Name() string { return c.standing().spec.Name }
+
+// Admin reports whether the user may do everything.
+func (c *Caller) Admin() bool { return c.standing().spec.Admin }
+
+func (c *Caller) standing() *standing {
+	shared := c.account.standing.Load()
+	if c.client == "" || shared.spec.Admin {
+		return shared
+	}
+	own := c.own.Load()
+	if own == nil || own.spec != shared.spec {
+		own = newStanding(shared.spec, c.client)
+		c.own.Store(own)
+	}
+	return own
+}
+
+func (s *standing) needAdmin(action string) error {
+	if s.spec.Admin {
+		return nil
+	}
+	return message.Errorf(message.Forbidden, "only an admin may %s", action)
+}
+
+func (s *standing) owns(q *queueSpec) bool {
+	return s.spec.Admin || s.spec.ID != 0 && s.spec.ID == q.OwnerID
+}
+
+func (s *standing) may(q *queueSpec, needed access.Permission) bool {
+	return s.owns(q) || s.spec.ID != 0 && q.Config.Permission.Allows(needed)
+}
+
+func (s *standing) check(q *queueSpec, needed access.Permission) error {
+	if s.may(q, needed) {
+		return nil
+	}
+	return message.Errorf(message.Forbidden, "user %q needs to own queue %s, or its permission to be %s or more", s.spec.Name, q.Name, needed)
+}
+
+func (s *standing) checkOwner(q *queueSpec, action string) error {
+	if s.owns(q) {
+		return nil
+	}
+	return message.Errorf(message.Forbidden, "only the owner of queue %s or an admin may %s", q.Name, action)
+}
+
+// checkSender is the rule for putting messages straight into a queue.
+func (s *standing) checkSender(q *queueSpec) error {
+	if s.owns(q) || s.CanPublishToQueue(q.Name) {
+		return nil
+	}
+	return message.Errorf(message.Forbidden, "user %q needs to own queue %s, or a publish right on $queue/%[2]s", s.spec.Name, q.Name)
+}
+
+func noSuchQueue(name string) error {
+	return message.Errorf(message.NotFound, "there is no queue named %.200q", name)
+}
+
+// queue returns a named queue on which the caller has a permission.
+func (c *Caller) queue(name string, needed access.Permission) (*queueSpec, error) {
+	spec := c.b.findQueue(name)
+	if spec == nil {
+		return nil, noSuchQueue(name)
+	}
+	return spec, c.standing().check(spec, needed)
+}

@@ -1,0 +1,171 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/spool"
+	"github.com/sluice/sluice/topics"
+)
+
+// The catalogue's tables hold JSON, by name.
+var (
+	usersTable  = spool.Name{Key: "users"}
+	queuesTable = spool.Name{Key: "queues"}
+)
+
+// catalogue is the users and named queues. Only a [change] writes it.
+type catalogue struct {
+	mu         sync.RWMutex
+	users      map[string]*account
+	usersByID  map[uint64]*account
+	queues     map[string]*route
+	queuesByID map[queue.ID]*route
+	// anyone is the account of every caller in open mode, and otherwise nil.
+	anyone *account
+}
+
+// userSpec is a user as stored. It never changes.
+type userSpec struct {
+	access.User
+	// Declared says that the config file defined the user, and so may remove it.
+	Declared bool `json:"declared,omitempty"`
+}
+
+// queueSpec is a named queue as stored. It never changes.
+type queueSpec struct {
+	ID    queue.ID    `json:"id"`
+	Name  string      `json:"name"`
+	Shard spool.Shard `json:"shard"`
+	// OwnerID decides who owns the queue; the name in Config may have passed to another user.
+	OwnerID uint64 `json:"owner_id,omitempty"`
+	// DeadID is the queue that dead_queue meant when its author's rights were checked.
+	DeadID queue.ID `json:"dead_id,omitempty"`
+	// Automatic marks a dead message queue that was made on first need.
+	Automatic   bool         `json:"automatic,omitempty"`
+	MadeByAdmin bool         `json:"made_by_admin,omitempty"`
+	Config      queue.Config `json:"config"`
+
+	settings *queue.Settings
+}
+
+func (s *queueSpec) definition() queue.Definition {
+	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings}
+}
+
+// route is a queue as topics lead to it.
+type route struct {
+	spec atomic.Pointer[queueSpec]
+}
+
+func (b *broker) loadCatalogue(ctx context.Context) (queues []queue.Definition, err error) {
+	b.users, b.usersByID = map[string]*account{}, map[uint64]*account{}
+	b.queues, b.queuesByID = map[string]*route{}, map[queue.ID]*route{}
+	err = b.options.Spool.Each(ctx, usersTable, func(name string, stored []byte) error {
+		spec := &userSpec{}
+		if err := json.Unmarshal(stored, spec); err != nil {
+			return fmt.Errorf("the stored user %q: %w", name, err)
+		}
+		b.installUser(name, spec)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	b.updateOpenMode()
+	err = b.options.Spool.Each(ctx, queuesTable, func(name string, stored []byte) error {
+		spec := &queueSpec{Config: queue.Defaults()}
+		spec.Config.Alerts = queue.Thresholds{} // one that is left out is off
+		err := json.Unmarshal(stored, spec)
+		if err == nil {
+			spec.settings, err = queue.Compile(spec.Config)
+		}
+		if err != nil {
+			return fmt.Errorf("the stored queue %q: %w", name, err)
+		}
+		b.installQueue(name, spec)
+		queues = append(queues, spec.definition())
+		return nil
+	})
+	return queues, err
+}
+
+// installQueue puts a stored change to work; a nil spec removes the queue.
+func (b *broker) installQueue(name string, spec *queueSpec) {
+	r := b.queues[name]
+	var before, after topics.Set
+	if r == nil {
+		r = &route{}
+	} else {
+		before = r.spec.Load().settings.Filters
+	}
+	if spec == nil {
+		delete(b.queues, name)
+		delete(b.queuesByID, r.spec.Load().ID)
+	} else {
+		r.spec.Store(spec)
+		b.queues[name], b.queuesByID[spec.ID], after = r, r, spec.settings.Filters
+	}
+	b.reroute(r, before, after)
+}
+
+// reroute changes a queue's filters while traffic flows. Throughout, a topic
+// that both sets take still reaches it, and one that neither takes never does.
+func (b *broker) reroute(r *route, before, after topics.Set) {
+	kept := make(map[string]bool, len(after))
+	for _, excluding := range []bool{true, false} {
+		for _, f := range after {
+			if f.Excludes() == excluding {
+				kept[f.String()] = true
+				b.routes.Add(f, r)
+			}
+		}
+	}
+	for _, excluding := range []bool{false, true} {
+		for _, f := range before {
+			if f.Excludes() == excluding && !kept[f.String()] {
+				b.routes.Remove(f, r)
+			}
+		}
+	}
+}
+
+func (b *broker) findQueue(name string) *queueSpec {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.queues[name].load()
+}
+
+func (b *broker) queueByID(id queue.ID) *queueSpec {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.queuesByID[id].load()
+}
+
+func (r *route) load() *queueSpec {
+	if r == nil {
+		return nil
+	}
+	return r.spec.Load()
+}
+
+func (b *broker) findUser(name string) *account {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.users[name]
+}
+
+// accountByID returns nil for a user who is gone. Id 0 is anyone in open mode.
+func (b *broker) accountByID(id uint64) *account {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if id == 0 {
+		return b.anyone
+	}
+	return b.usersByID[id]
+}

@@ -1,0 +1,142 @@
+package gateway
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool"
+)
+
+// change is a set of edits to the catalogue that is checked, stored and put
+// to work as one. Its lookups see the catalogue as the edits would leave it.
+type change struct {
+	b *broker
+	// A nil spec is a removal.
+	users  map[string]*userSpec
+	queues map[string]*queueSpec
+	// force lets it delete queues that hold messages.
+	force bool
+}
+
+// manage makes one change, unless edit fails.
+func (b *broker) manage(edit func(*change) error) error {
+	b.managing.Lock()
+	defer b.managing.Unlock()
+	return b.apply(edit)
+}
+
+// apply is manage for one who holds the lock.
+func (b *broker) apply(edit func(*change) error) error {
+	c := &change{b: b, users: map[string]*userSpec{}, queues: map[string]*queueSpec{}}
+	if err := edit(c); err != nil || len(c.users)+len(c.queues) == 0 {
+		return err
+	}
+	stored, err := c.encode()
+	if err != nil {
+		return err
+	}
+	if err := b.engine.Change(stored).Wait(); err != nil {
+		return err
+	}
+	return c.install()
+}
+
+func (c *change) user(name string) *userSpec {
+	if spec, edited := c.users[name]; edited {
+		return spec
+	}
+	if a := c.b.findUser(name); a != nil {
+		return a.standing.Load().spec
+	}
+	return nil
+}
+
+func (c *change) queue(name string) *queueSpec {
+	if spec, edited := c.queues[name]; edited {
+		return spec
+	}
+	return c.b.findQueue(name)
+}
+
+func (c *change) encode() (stored shard.Change, err error) {
+	record := func(table spool.Name, name string, value []byte) {
+		stored.Records = append(stored.Records, shard.Record{Table: table, Key: name, Value: value})
+	}
+	for name, spec := range c.users {
+		var value []byte
+		if spec != nil {
+			if value, err = json.Marshal(spec); err != nil {
+				return stored, err
+			}
+		}
+		record(usersTable, name, value)
+	}
+	for name, spec := range c.queues {
+		old := c.b.findQueue(name)
+		if spec == nil {
+			stored.Drop = append(stored.Drop, shard.Drop{Queue: old.ID, Force: c.force})
+		} else {
+			stored.Define = append(stored.Define, spec.definition())
+		}
+		if spec != nil && spec.Config.Durable {
+			value, err := json.Marshal(spec)
+			if err != nil {
+				return stored, err
+			}
+			record(queuesTable, name, value)
+		} else if old != nil && old.Config.Durable {
+			record(queuesTable, name, nil)
+		}
+	}
+	return stored, nil
+}
+
+func (c *change) install() error {
+	b := c.b
+	var narrowed []queue.ID
+	usersChanged := false
+	b.mu.Lock()
+	for name, spec := range c.users {
+		usersChanged = usersChanged || b.users[name] != nil || b.anyone != nil
+		b.installUser(name, spec)
+	}
+	b.updateOpenMode()
+	for name, spec := range c.queues {
+		old := b.queues[name].load()
+		if old != nil && spec != nil && (old.OwnerID != spec.OwnerID || old.Config.Permission != spec.Config.Permission) {
+			narrowed = append(narrowed, spec.ID)
+		}
+		b.installQueue(name, spec)
+	}
+	if usersChanged {
+		narrowed = slices.Collect(maps.Keys(b.queuesByID))
+	}
+	b.mu.Unlock()
+	return b.revoke(narrowed)
+}
+
+// revoke unbinds the consumers of these queues whose rights no longer cover them.
+func (b *broker) revoke(queues []queue.ID) error {
+	if len(queues) == 0 {
+		return nil
+	}
+	b.granting.Lock()
+	defer b.granting.Unlock()
+	return b.engine.Evict(queues, func(id queue.ID, user uint64) error {
+		a := b.accountByID(user)
+		if a == nil {
+			return errLoggedOut
+		}
+		if spec := b.queueByID(id); spec != nil {
+			return a.standing.Load().check(spec, access.Consume)
+		}
+		return nil
+	})
+}
+
+var errLoggedOut = message.Errorf(message.Unauthenticated, "the user was removed or its password changed, or open mode has ended; log in again")

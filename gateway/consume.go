@@ -1,0 +1,109 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/selector"
+	"github.com/sluice/sluice/gateway/shard"
+)
+
+// Consumer is a binding to a queue.
+type Consumer struct {
+	engine  *shard.Engine
+	binding shard.Binding
+}
+
+// Bind makes sink a consumer of a named queue; options.User is set here. The
+// sink may get deliveries before Bind returns.
+func (c *Caller) Bind(name string, options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
+	c.b.granting.RLock()
+	defer c.b.granting.RUnlock()
+	spec, err := c.queue(name, access.Consume)
+	if err != nil {
+		return nil, err
+	}
+	if options.User = c.standing().spec.ID; options.Filter != nil && options.Filter.String() == "#" {
+		options.Filter = nil // it covers $ topics too
+	}
+	binding, err := c.b.engine.Bind(spec.ID, options, sink)
+	if err != nil {
+		return nil, err
+	}
+	return &Consumer{c.b.engine, binding}, nil
+}
+
+// Stop ends the deliveries. What is open can still be settled.
+func (c *Consumer) Stop() { c.engine.Stop(c.binding) }
+
+// Unbind sends what is open to other consumers. Lost says that the consumer
+// vanished without a word, which counts against a message that keeps causing it.
+func (c *Consumer) Unbind(lost bool) { c.engine.Unbind(c.binding, lost) }
+
+// Settle answers deliveries that the caller's own sinks were given, and keeps
+// the slice. It does not wait; the answers are stored within a moment.
+func (c *Caller) Settle(settlements []queue.Settlement) { c.b.engine.Settle(settlements) }
+
+// The limits of a [Receive].
+const (
+	MaxReceive     = 10_000
+	MaxReceiveWait = 5 * time.Minute
+	maxNameBytes   = 200
+)
+
+// Receive asks a queue for messages.
+type Receive struct {
+	// Consumer names a binding that outlasts the call; it may be empty.
+	Consumer         string
+	Max              int
+	Wait, AckTimeout time.Duration
+	Selector         string
+}
+
+// Receive returns messages as soon as there are any, or none after the wait.
+func (c *Caller) Receive(ctx context.Context, name string, r Receive) (deliveries []queue.Delivery, standby bool, err error) {
+	spec, err := c.queue(name, access.Consume)
+	switch {
+	case err != nil:
+		return nil, false, err
+	case r.Max < 1 || r.Max > MaxReceive:
+		return nil, false, message.BadField("max", "must be from 1 to %d", MaxReceive)
+	case r.Wait > MaxReceiveWait:
+		return nil, false, message.BadField("wait", "must be at most %v", MaxReceiveWait)
+	case len(r.Consumer) > maxNameBytes:
+		return nil, false, message.BadField("consumer", "must be at most %d bytes", maxNameBytes)
+	case !c.b.engine.Ready():
+		return nil, false, shard.ErrUnavailable
+	}
+	options := queue.ConsumerOptions{Name: r.Consumer, User: c.standing().spec.ID}
+	if options.Selector, err = selector.Parse(r.Selector); err != nil {
+		return nil, false, err
+	}
+	pulled := c.b.engine.Pull(ctx, spec.ID, queue.Pull{Consumer: options, Max: r.Max, Wait: r.Wait, AckTimeout: r.AckTimeout})
+	if pulled.Err != nil {
+		return nil, false, pulled.Err
+	}
+	// The caller may have lost its right, or gone, while it waited.
+	if _, err = c.queue(name, access.Consume); err != nil || ctx.Err() != nil {
+		unsent := make([]queue.Settlement, len(pulled.Deliveries))
+		for i, d := range pulled.Deliveries {
+			unsent[i] = queue.Settlement{Receipt: d.Receipt, Outcome: queue.Unsent}
+		}
+		c.Settle(unsent)
+		return nil, false, err
+	}
+	return pulled.Deliveries, pulled.Standby, nil
+}
+
+// SettleReceived answers deliveries that the caller's user received from a
+// queue. Once that is stored, it returns the receipts that were stale.
+func (c *Caller) SettleReceived(name string, settlements []queue.Settlement) (stale []queue.Receipt, err error) {
+	spec, err := c.queue(name, access.Consume)
+	if err != nil {
+		return nil, err
+	}
+	return c.b.engine.SettlePulled(spec.ID, c.standing().spec.ID, settlements)
+}

@@ -1,0 +1,99 @@
+package gateway
+
+import (
+	"fmt"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+)
+
+// Declared is what the config file and the environment define.
+type Declared struct {
+	// AdminPassword, unless empty, makes the user admin an admin with that password.
+	AdminPassword string
+	// Users that an earlier declaration had and this one lacks are removed.
+	Users []access.Spec
+	// Queues are made or patched, and never removed.
+	Queues []DeclaredQueue
+}
+
+// DeclaredQueue is a queue of the config file.
+type DeclaredQueue struct {
+	Name     string
+	Settings queue.Patch
+}
+
+// DeclarationError says which item of a [Declared] is at fault.
+type DeclarationError struct {
+	// Section is the config file's key: "users" or "queues".
+	Section string
+	Index   int
+	Name    string
+	Err     error
+}
+
+func (e *DeclarationError) Error() string { return fmt.Sprintf("%s: %s: %v", e.Section, e.Name, e.Err) }
+
+func (e *DeclarationError) Unwrap() error { return e.Err }
+
+var errTwice = message.BadField("name", "is defined twice")
+
+// operator is the standing of whoever wrote the config file, and of the broker itself.
+var operator = newStanding(&userSpec{User: access.User{Admin: true}}, "")
+
+func (b *broker) declare(d Declared) error {
+	return b.manage(func(c *change) error {
+		if err := c.declareUsers(d); err != nil {
+			return err
+		}
+		seen := map[string]bool{}
+		for i, q := range d.Queues {
+			err := errTwice
+			if !seen[q.Name] {
+				err = c.patchQueue(operator, q.Name, q.Settings, false)
+			}
+			if seen[q.Name] = true; err != nil {
+				return &DeclarationError{"queues", i, q.Name, err}
+			}
+		}
+		return nil
+	})
+}
+
+func (c *change) declareUsers(d Declared) error {
+	const admin = "admin"
+	seen := map[string]bool{}
+	for i, spec := range d.Users {
+		if spec.Name == admin && d.AdminPassword != "" {
+			spec.Password, spec.PasswordHash, spec.Admin = d.AdminPassword, "", true
+		}
+		err := errTwice
+		if !seen[spec.Name] {
+			err = c.putUser(spec, true)
+		}
+		if seen[spec.Name] = true; err != nil {
+			return &DeclarationError{"users", i, spec.Name, err}
+		}
+	}
+	if d.AdminPassword != "" && !seen[admin] {
+		if err := c.putUser(access.Spec{Name: admin, Password: d.AdminPassword, Admin: true}, false); err != nil {
+			return fmt.Errorf("the admin's password: %w", err)
+		}
+		seen[admin] = true
+	}
+	remaining := len(seen)
+	c.b.mu.RLock()
+	defer c.b.mu.RUnlock()
+	for name, a := range c.b.users {
+		if a.standing.Load().spec.Declared && !seen[name] {
+			c.users[name] = nil
+		} else {
+			remaining++
+		}
+	}
+	if remaining == 0 && !c.b.options.AllowOpenMode {
+		return ErrNoUser
+	}
+	return nil
+}

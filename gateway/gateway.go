@@ -1,0 +1,132 @@
+// Package gateway is the broker as a Go API: publish, consume and manage.
+// Every protocol calls it through a [Caller], and rights are checked here alone.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool"
+)
+
+// ErrNoUser means that nobody could log in: there is no user, and open mode is not allowed.
+var ErrNoUser = errors.New("no user exists")
+
+// Options configure a [Gateway].
+type Options struct {
+	// Spool stays the caller's, to close after the gateway.
+	Spool spool.Spool
+	Log   *slog.Logger
+	// MaxMessageSize bounds a payload.
+	MaxMessageSize int64
+	// SpoolLimit, unless 0, bounds the bytes that all queues hold together.
+	SpoolLimit int64
+	// AllowOpenMode makes everyone an admin while no user exists.
+	AllowOpenMode bool
+	// Declared is applied before the first call is served.
+	Declared Declared
+}
+
+// Gateway runs a broker on a spool. If the spool fails for long, it ends that
+// broker, with every [Caller] of it, and starts another once the spool is back.
+type Gateway struct {
+	options  Options
+	verifier *access.Verifier
+	current  atomic.Pointer[broker]
+	declared atomic.Pointer[Declared]
+
+	stop       context.CancelFunc
+	supervisor sync.WaitGroup
+}
+
+// Start returns a gateway that is ready for calls.
+func Start(ctx context.Context, options Options) (*Gateway, error) {
+	g := &Gateway{options: options, verifier: access.NewVerifier()}
+	g.declared.Store(&options.Declared)
+	b, err := openBroker(ctx, options, g.verifier)
+	if err != nil {
+		return nil, err
+	}
+	if err = b.declare(options.Declared); err != nil {
+		b.close()
+		return nil, err
+	}
+	g.current.Store(b)
+	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
+	g.supervisor.Go(func() { g.supervise(ctx) })
+	return g, nil
+}
+
+func (g *Gateway) supervise(ctx context.Context) {
+	log := g.options.Log
+	for {
+		b := g.current.Load()
+		select {
+		case <-ctx.Done():
+			return
+		case <-b.engine.Context().Done():
+		}
+		log.Error("the spool failed; clients are disconnected until it is back", "error", context.Cause(b.engine.Context()))
+		b.close()
+		if b = g.reopen(ctx); b == nil {
+			return
+		}
+		if err := b.declare(*g.declared.Load()); err != nil {
+			log.Error("the config file could not be applied again", "error", err)
+		}
+		g.current.Store(b)
+		log.Info("the spool is back")
+	}
+}
+
+func (g *Gateway) reopen(ctx context.Context) *broker {
+	const pause = 250 * time.Millisecond
+	for told := ""; ; {
+		b, err := openBroker(ctx, g.options, g.verifier)
+		if err == nil {
+			return b
+		}
+		if ctx.Err() == nil && err.Error() != told {
+			told = err.Error()
+			g.options.Log.Error("the spool is still unavailable", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+// Ready reports whether calls can be served now.
+func (g *Gateway) Ready() bool { return g.current.Load().engine.Ready() }
+
+// MaxMessageSize is the largest payload that may be published.
+func (g *Gateway) MaxMessageSize() int64 { return g.options.MaxMessageSize }
+
+// Declare makes the broker match a config file, whole or not at all.
+func (g *Gateway) Declare(declared Declared) error {
+	if err := g.current.Load().declare(declared); err != nil {
+		return err
+	}
+	g.declared.Store(&declared)
+	return nil
+}
+
+// Close stores what is under way, answers it, and gives up the spool's leases.
+func (g *Gateway) Close() error {
+	g.stop()
+	g.supervisor.Wait()
+	b := g.current.Load()
+	defer b.close()
+	if b.engine.Context().Err() != nil {
+		return shard.ErrUnavailable
+	}
+	return b.engine.Drain()
+}

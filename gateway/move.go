@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/selector"
+	"github.com/sluice/sluice/gateway/shard"
+)
+
+// movePage is how many messages move in one step.
+const movePage = 2048
+
+// transfer is one message on its way to another queue.
+type transfer struct {
+	from queue.Location
+	to   queue.ID
+	copy *message.Message
+}
+
+// move stores each copy and only then removes its original, so a crash can
+// repeat a message but not lose it. It stops at the first that is refused.
+func (b *broker) move(from queue.ID, transfers []transfer, cause queue.Cause) (moved int, err error) {
+	if len(transfers) == 0 {
+		return 0, nil
+	}
+	calls, pointers := make([]shard.Publish, len(transfers)), make([]*shard.Publish, len(transfers))
+	for i, t := range transfers {
+		calls[i] = shard.Publish{Arrival: queue.Arrival{Message: t.copy, Moved: true}, Targets: []shard.Target{{Queue: t.to}}, Direct: true}
+		pointers[i] = &calls[i]
+	}
+	finished, left := make(chan struct{}), len(calls)
+	stream := &shard.Stream{StopAtRefusal: true, Done: func(done []*shard.Publish) {
+		if left -= len(done); left == 0 {
+			close(finished)
+		}
+	}}
+	if !b.engine.Publish(stream, pointers) {
+		return 0, shard.ErrUnavailable
+	}
+	<-finished
+	var stored []queue.Location
+	for i := 0; i < len(calls) && err == nil; i++ {
+		if err = calls[i].Err; err == nil {
+			stored = append(stored, transfers[i].from)
+		}
+	}
+	if len(stored) == 0 {
+		return 0, err
+	}
+	_, removal := b.engine.Remove(from, stored, cause)
+	return len(stored), cmp.Or(err, removal)
+}
+
+// Redrive picks dead messages to send back. With no IDs and no Selector it picks all.
+type Redrive struct {
+	IDs      []message.ID
+	Selector string
+	// To, unless empty, takes them in place of the queues that they came from.
+	To string
+}
+
+// Redriven is the outcome of a redrive, also of one that failed part of the way.
+type Redriven struct {
+	Redriven int `json:"redriven" doc:"Messages sent back."`
+	Skipped  int `json:"skipped" doc:"Messages left in place: open at a consumer, or with no origin that still exists."`
+}
+
+// Redrive moves messages from a dead message queue back to their origins, as new arrivals.
+func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Redriven, err error) {
+	spec, err := c.queue(name, access.Consume)
+	if err != nil {
+		return result, err
+	}
+	if r.To == name {
+		return result, message.BadField("to", "must be another queue")
+	} else if r.To != "" && c.b.findQueue(r.To) == nil {
+		return result, noSuchQueue(r.To)
+	}
+	browse := queue.Browse{Limit: movePage}
+	if browse.Selector, err = selector.Parse(r.Selector); err != nil {
+		return result, err
+	}
+	wanted := make(map[message.ID]bool, len(r.IDs))
+	for _, id := range r.IDs {
+		wanted[id] = true
+	}
+	err = c.b.scan(ctx, spec.ID, browse, func(items []queue.Item) (bool, error) {
+		transfers := make([]transfer, 0, len(items))
+		for _, item := range items {
+			if len(r.IDs) > 0 && !wanted[item.Message.ID] {
+				continue
+			}
+			delete(wanted, item.Message.ID)
+			revived, origin := *item.Message, r.To
+			if revived.Dead != nil {
+				origin = cmp.Or(origin, revived.Dead.From)
+			}
+			target := c.b.findQueue(origin)
+			if target == nil || origin == name || item.State == queue.Dispatched {
+				result.Skipped++
+				continue
+			}
+			if err := c.standing().checkSender(target); err != nil {
+				return false, err
+			}
+			revived.Dead = nil
+			transfers = append(transfers, transfer{item.Location, target.ID, &revived})
+		}
+		moved, err := c.b.move(spec.ID, transfers, queue.Dequeued)
+		result.Redriven += moved
+		return len(r.IDs) == 0 || len(wanted) > 0, err
+	})
+	if err != nil && result.Redriven > 0 {
+		err = message.Errorf(message.CodeOf(err), "stopped after %d messages: %v", result.Redriven, err)
+	}
+	return result, err
+}

@@ -1,0 +1,233 @@
+package gateway
+
+import (
+	"reflect"
+	"regexp"
+	"strings"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/topics"
+)
+
+const (
+	deadSuffix      = "_dmq"
+	temporaryPrefix = "tmp_"
+)
+
+var queueNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,200}$`)
+
+func checkQueueName(field, name string) error {
+	if !queueNamePattern.MatchString(name) || strings.Trim(name, ".") == "" {
+		return message.BadField(field, "%.220q is not a queue name: use 1 to 200 of A-Z a-z 0-9 . _ - and not only dots", name)
+	}
+	return nil
+}
+
+// deadQueueName returns "" for a queue that discards its dead messages.
+func (s *queueSpec) deadQueueName() string {
+	switch s.Config.DeadQueue {
+	case "":
+		return s.Name + deadSuffix
+	case queue.NoDeadQueue:
+		return ""
+	}
+	return s.Config.DeadQueue
+}
+
+func (s *queueSpec) passesContentsOn() bool {
+	return s.Config.DeadQueue != "" && s.deadQueueName() != ""
+}
+
+// patchQueue makes or changes a queue; with replace, starting from the defaults.
+func (c *change) patchQueue(s *standing, name string, patch queue.Patch, replace bool) error {
+	return c.editQueue(s, name, func(config queue.Config) (queue.Config, error) {
+		if owner := config.Owner; replace {
+			config = queue.Defaults()
+			config.Owner = owner
+		}
+		return patch.Apply(config)
+	})
+}
+
+// editQueue is the one way in which users make and change queues.
+func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (queue.Config, error)) error {
+	old := c.queue(name)
+	var err error
+	if old == nil {
+		old, err = c.startQueue(s, name)
+	} else {
+		err = s.check(old, access.ModifyTopic)
+	}
+	if err != nil {
+		return err
+	}
+	before, spec := old.Config, *old
+	if owner := c.user(before.Owner); owner == nil || owner.ID != old.OwnerID {
+		before.Owner, spec.OwnerID = "", 0
+	}
+	if spec.Config, err = edit(before); err != nil {
+		return err
+	}
+	if err := spec.compile(); err != nil {
+		return err
+	}
+	others := spec.Config
+	if others.Subscriptions, others.Selector = before.Subscriptions, before.Selector; !reflect.DeepEqual(others, before) {
+		if err := s.checkOwner(old, "change settings other than subscriptions and selector"); err != nil {
+			return err
+		}
+	}
+	if err := s.checkWidening(old.settings, spec.settings); err != nil {
+		return err
+	}
+	if spec.Config.Owner != before.Owner {
+		if spec.OwnerID, err = c.ownerID(spec.Config.Owner); err != nil {
+			return err
+		}
+	}
+	if c.queue(name) == nil || spec.Config.DeadQueue != before.DeadQueue {
+		if err := c.checkDeadQueue(s, &spec); err != nil {
+			return err
+		}
+	}
+	if c.queue(name) == nil || spec.OwnerID != old.OwnerID || !reflect.DeepEqual(spec.Config, old.Config) {
+		c.queues[name] = &spec
+	}
+	return c.passOnAccess(old, &spec)
+}
+
+func (s *queueSpec) compile() (err error) {
+	if s.settings, err = queue.Compile(s.Config); err == nil {
+		s.Config = s.settings.Config
+	}
+	return err
+}
+
+// startQueue returns the queue that s would make under a name, with the default settings.
+func (c *change) startQueue(s *standing, name string) (*queueSpec, error) {
+	if err := c.checkCreation(s, "name", name); err != nil {
+		return nil, err
+	}
+	spec := c.b.newQueueSpec(name)
+	spec.OwnerID, spec.Config.Owner, spec.MadeByAdmin = s.spec.ID, s.spec.Name, s.spec.Admin
+	return spec, spec.compile()
+}
+
+func (b *broker) newQueueSpec(name string) *queueSpec {
+	family := name
+	for strings.HasSuffix(family, deadSuffix) {
+		family = strings.TrimSuffix(family, deadSuffix)
+	}
+	return &queueSpec{ID: queue.ID(b.engine.NewID()), Name: name, Shard: shard.Of(family), Config: queue.Defaults()}
+}
+
+func (c *change) checkCreation(s *standing, field, name string) error {
+	if err := checkQueueName(field, name); err != nil {
+		return err
+	}
+	if strings.HasPrefix(name, temporaryPrefix) {
+		return message.BadField(field, "names that start with %s are kept for temporary queues, which MQTT clients make by subscribing", temporaryPrefix)
+	}
+	if origin, isDead := strings.CutSuffix(name, deadSuffix); isDead {
+		if q := c.queue(origin); !s.spec.Admin && (q == nil || !s.owns(q)) {
+			return message.Errorf(message.Forbidden, "the name %s is kept for the owner of queue %s", name, origin)
+		}
+	} else if !s.CanCreateQueue(name) {
+		return message.Errorf(message.Forbidden, "user %q may not create queue %s; an admin can add it to the user's create_queues", s.spec.Name, name)
+	}
+	return nil
+}
+
+func (c *change) ownerID(name string) (uint64, error) {
+	if name == "" {
+		return 0, nil
+	}
+	owner := c.user(name)
+	if owner == nil {
+		return 0, message.BadField("owner", "there is no user named %.200q", name)
+	}
+	return owner.ID, nil
+}
+
+// checkWidening asks for a subscribe right to whatever a queue would newly
+// receive: by a new subscription, a dropped exclusion or another selector.
+func (s *standing) checkWidening(before, after *queue.Settings) error {
+	if s.spec.Admin {
+		return nil
+	}
+	had, has := filterTexts(before.Filters), filterTexts(after.Filters)
+	var lifted topics.Set
+	for _, f := range before.Filters {
+		if f.Excludes() && !has[f.String()] && !s.CanWiden(f) {
+			lifted = append(lifted, f)
+		}
+	}
+	loosened := before.Selector != "" && before.Selector != after.Selector
+	for _, f := range after.Filters {
+		widens := !had[f.String()] || loosened
+		for _, exclusion := range lifted {
+			widens = widens || f.Overlaps(exclusion)
+		}
+		if widens && !f.Excludes() && !s.CanWiden(f) {
+			return message.Errorf(message.Forbidden, "user %q needs a subscribe right that covers %v to make a queue receive more of it", s.spec.Name, f)
+		}
+	}
+	return nil
+}
+
+func filterTexts(filters topics.Set) map[string]bool {
+	texts := make(map[string]bool, len(filters))
+	for _, f := range filters {
+		texts[f.String()] = true
+	}
+	return texts
+}
+
+// checkDeadQueue checks that s may send spec's dead messages where it says, and notes that place.
+func (c *change) checkDeadQueue(s *standing, spec *queueSpec) error {
+	name := spec.deadQueueName()
+	spec.DeadID = 0
+	for next, steps := name, 0; next != ""; steps++ {
+		const longestChain = 100
+		if next == spec.Name || steps == longestChain {
+			return message.BadField("dead_queue", "dead messages would go round in a cycle through %s", name)
+		}
+		q := c.queue(next)
+		if next = ""; q != nil {
+			next = q.deadQueueName()
+		}
+	}
+	switch target := c.queue(name); {
+	case target != nil:
+		// An admin who names nothing has not chosen to share with whoever owns a left-over one.
+		if spec.Config.DeadQueue != "" || !s.spec.Admin {
+			spec.DeadID = target.ID
+		}
+		return s.checkSender(target)
+	case name == "" || name == spec.Name+deadSuffix:
+		return nil
+	}
+	return c.checkCreation(s, "dead_queue", name)
+}
+
+// passOnAccess keeps an automatic dead message queue as open as its origin,
+// unless somebody has given it an owner or permission of its own.
+func (c *change) passOnAccess(old, spec *queueSpec) error {
+	same := func(a, b *queueSpec) bool {
+		return a.OwnerID == b.OwnerID && a.Config.Permission == b.Config.Permission
+	}
+	dead := c.queue(spec.Name + deadSuffix)
+	if dead == nil || !dead.Automatic || same(old, spec) || !same(old, dead) {
+		return nil
+	}
+	next := *dead
+	next.OwnerID, next.Config.Owner, next.Config.Permission = spec.OwnerID, spec.Config.Owner, spec.Config.Permission
+	if err := next.compile(); err != nil {
+		return err
+	}
+	c.queues[next.Name] = &next
+	return c.passOnAccess(dead, &next)
+}

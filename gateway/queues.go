@@ -1,0 +1,177 @@
+package gateway
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/topics"
+)
+
+// QueueInfo is a queue as users see it.
+type QueueInfo struct {
+	Name string `json:"name"`
+	queue.Config
+	Stats queue.Stats `json:"stats"`
+}
+
+func (b *broker) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) {
+	ids := make([]queue.ID, len(specs))
+	for i, spec := range specs {
+		ids[i] = spec.ID
+	}
+	stats, err := b.engine.Stats(ids, detail)
+	if err != nil {
+		return nil, err
+	}
+	infos := make([]QueueInfo, len(specs))
+	for i, spec := range specs {
+		infos[i] = QueueInfo{spec.Name, spec.Config, stats[i]}
+		if b.accountByID(spec.OwnerID) == nil {
+			infos[i].Owner = ""
+		}
+	}
+	return infos, nil
+}
+
+func (b *broker) describeOne(spec *queueSpec) (QueueInfo, error) {
+	infos, err := b.describe([]*queueSpec{spec}, true)
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	return infos[0], nil
+}
+
+// Queues lists, by name, the queues that the caller may see.
+func (c *Caller) Queues() ([]QueueInfo, error) {
+	s := c.standing()
+	var specs []*queueSpec
+	c.b.mu.RLock()
+	for _, r := range c.b.queues {
+		if spec := r.load(); s.may(spec, access.ReadOnly) {
+			specs = append(specs, spec)
+		}
+	}
+	c.b.mu.RUnlock()
+	slices.SortFunc(specs, func(a, b *queueSpec) int { return strings.Compare(a.Name, b.Name) })
+	return c.b.describe(specs, false)
+}
+
+// Queue returns one queue, with stats for each partition and consumer.
+func (c *Caller) Queue(name string) (QueueInfo, error) {
+	spec, err := c.queue(name, access.ReadOnly)
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	return c.b.describeOne(spec)
+}
+
+// PutQueue makes a queue, or replaces its settings: those that the patch
+// leaves out take their defaults, but for the owner.
+func (c *Caller) PutQueue(name string, patch queue.Patch) (info QueueInfo, created bool, err error) {
+	info, err = c.editQueue(name, func(ch *change) error {
+		created = ch.queue(name) == nil
+		return ch.patchQueue(c.standing(), name, patch, true)
+	})
+	return info, created, err
+}
+
+// PatchQueue changes the settings that the patch names.
+func (c *Caller) PatchQueue(name string, patch queue.Patch) (QueueInfo, error) {
+	return c.editQueue(name, func(ch *change) error {
+		if ch.queue(name) == nil {
+			return noSuchQueue(name)
+		}
+		return ch.patchQueue(c.standing(), name, patch, false)
+	})
+}
+
+// ChangeSubscriptions adds and removes some of a queue's subscriptions.
+func (c *Caller) ChangeSubscriptions(name string, add, remove []string) (QueueInfo, error) {
+	return c.editQueue(name, func(ch *change) error {
+		if ch.queue(name) == nil {
+			return noSuchQueue(name)
+		}
+		return ch.editQueue(c.standing(), name, func(config queue.Config) (queue.Config, error) {
+			removed := make(map[string]bool, len(remove))
+			for _, filter := range remove {
+				removed[filter] = true
+			}
+			config.Subscriptions = slices.DeleteFunc(slices.Concat(config.Subscriptions, add), func(f string) bool { return removed[f] })
+			return config, nil
+		})
+	})
+}
+
+func (c *Caller) editQueue(name string, edit func(*change) error) (QueueInfo, error) {
+	var spec *queueSpec
+	err := c.b.manage(func(ch *change) error {
+		err := edit(ch)
+		spec = ch.queue(name)
+		return err
+	})
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	return c.b.describeOne(spec)
+}
+
+// DeleteQueue deletes a queue; one that holds messages, only with force. If
+// its dead_queue was set by hand, the messages move there first.
+func (c *Caller) DeleteQueue(ctx context.Context, name string, force bool) error {
+	spec, err := c.queue(name, access.Delete)
+	if err != nil {
+		return err
+	}
+	if force && spec.passesContentsOn() {
+		return c.b.deleteWithContents(ctx, spec)
+	}
+	return c.b.manage(func(ch *change) error { return ch.deleteQueue(spec, force) })
+}
+
+func (c *change) deleteQueue(spec *queueSpec, force bool) error {
+	if now := c.queue(spec.Name); now == nil || now.ID != spec.ID {
+		return noSuchQueue(spec.Name)
+	}
+	c.queues[spec.Name], c.force = nil, force
+	return nil
+}
+
+// Purge removes all of a queue's messages, and returns how many.
+func (c *Caller) Purge(name string) (int64, error) {
+	spec, err := c.queue(name, access.Consume)
+	if err != nil {
+		return 0, err
+	}
+	return c.b.engine.Purge(spec.ID)
+}
+
+// ResetStats sets a queue's totals to zero.
+func (c *Caller) ResetStats(name string) error {
+	spec, err := c.queue(name, access.ReadOnly)
+	if err == nil {
+		err = c.standing().checkOwner(spec, "reset its stats")
+	}
+	if err != nil {
+		return err
+	}
+	return c.b.engine.ResetStats(spec.ID)
+}
+
+// Route names the queues that subscribe to a topic, of those the caller may see.
+func (c *Caller) Route(topic string) ([]string, error) {
+	if err := topics.ValidateTopic(topic); err != nil {
+		return nil, message.BadField("topic", "%v", err)
+	}
+	s, names := c.standing(), []string{}
+	for _, r := range c.b.routes.Match(topic, nil) {
+		if spec := r.load(); spec != nil && s.may(spec, access.ReadOnly) {
+			names = append(names, spec.Name)
+		}
+	}
+	slices.Sort(names)
+	return names, nil
+}
