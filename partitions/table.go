@@ -3,33 +3,27 @@ package partitions
 import "slices"
 
 // Table says which member owns each partition. While it has members, every
-// partition has an owner. A partition passes between live members in two
-// steps, so that the owner can finish what it holds: [Table.Rebalance] starts
-// the handoff and [Table.Complete] ends it.
+// partition has an owner, and only [Table.Rebalance] takes one from a member.
 type Table[C comparable] struct {
-	seats []seat[C]
+	owners []*member[C]
 	// members are in the order of joining, which settles every tie.
 	members []*member[C]
 }
 
-// seat is a partition's owner and, during a handoff, its next owner.
-type seat[C comparable] struct{ owner, next *member[C] }
-
 type member[C comparable] struct {
-	id C
-	// owned counts its partitions now, and planned once all handoffs are done.
-	// Both hold only after recount.
-	owned, planned int
-	// surplus is how many partitions Rebalance has yet to take from it or,
-	// below zero, to find for it.
-	surplus int
+	id    C
+	owned int
 }
 
 // New returns a table of count partitions and no members.
-func New[C comparable](count int) *Table[C] { return &Table[C]{seats: make([]seat[C], count)} }
+func New[C comparable](count int) *Table[C] { return &Table[C]{owners: make([]*member[C], count)} }
 
-func (t *Table[C]) position(c C) int {
-	return slices.IndexFunc(t.members, func(m *member[C]) bool { return m.id == c })
+// Owner returns the owner of p, if it has one.
+func (t *Table[C]) Owner(p int) (c C, ok bool) {
+	if m := t.owners[p]; m != nil {
+		return m.id, true
+	}
+	return c, false
 }
 
 // Join adds c, unless it is a member. The first member gets every partition at
@@ -41,60 +35,94 @@ func (t *Table[C]) Join(c C) {
 	}
 }
 
-// Leave removes c, if it is a member. Its partitions go at once to their next
-// owners or else to the least loaded members, and handoffs to it are cancelled.
+// Leave removes c, if it is a member. Its partitions go to the least loaded members.
 func (t *Table[C]) Leave(c C) {
 	i := t.position(c)
 	if i < 0 {
 		return
 	}
-	gone := t.members[i]
+	for p, owner := range t.owners {
+		if owner == t.members[i] {
+			t.release(p)
+		}
+	}
 	t.members = slices.Delete(t.members, i, i+1)
-	for p, s := range t.seats {
-		switch gone {
-		case s.owner:
-			t.seats[p] = seat[C]{owner: s.next}
-		case s.next:
-			t.seats[p].next = nil
-		}
-	}
 	t.assignUnowned()
 }
 
-// Resize changes the number of partitions. Those that remain keep their owners
-// and handoffs, and new ones go to the least loaded members.
+// Resize changes the number of partitions. Those that remain keep their
+// owners, and new ones go to the least loaded members.
 func (t *Table[C]) Resize(count int) {
-	seats := make([]seat[C], count)
-	copy(seats, t.seats)
-	t.seats = seats
+	for p := count; p < len(t.owners); p++ {
+		t.release(p)
+	}
+	owners := make([]*member[C], count)
+	copy(owners, t.owners)
+	t.owners = owners
 	t.assignUnowned()
 }
 
-// Owner returns the owner of p, which during a handoff is still the old one.
-func (t *Table[C]) Owner(p int) (c C, ok bool) {
-	if m := t.seats[p].owner; m != nil {
-		return m.id, true
+// Balanced reports whether the members' counts differ by at most one.
+func (t *Table[C]) Balanced() bool {
+	least, most := len(t.owners), 0
+	for _, m := range t.members {
+		least, most = min(least, m.owned), max(most, m.owned)
 	}
-	return c, false
+	return most-least <= 1
 }
 
-// Moving reports whether p is being handed off.
-func (t *Table[C]) Moving(p int) bool { return t.seats[p].next != nil }
-
-// Complete ends the handoff of p, if there is one: its next owner now owns it.
-func (t *Table[C]) Complete(p int) {
-	if t.Moving(p) {
-		t.seats[p] = seat[C]{owner: t.seats[p].next}
+// Rebalance makes the fewest moves that balance the table.
+func (t *Table[C]) Rebalance() {
+	if t.Balanced() {
+		return
 	}
-}
-
-// Owned returns the partitions of c in order, with those that it is handing off.
-func (t *Table[C]) Owned(c C) []int {
-	var owned []int
-	for p, s := range t.seats {
-		if s.owner != nil && s.owner.id == c {
-			owned = append(owned, p)
+	share, spare := len(t.owners)/len(t.members), len(t.owners)%len(t.members)
+	// What an equal share leaves over stays where it saves a move.
+	keeps := make(map[*member[C]]int, len(t.members))
+	for _, m := range t.members {
+		keeps[m] = share
+		if m.owned > share && spare > 0 {
+			keeps[m]++
+			spare--
 		}
 	}
-	return owned
+	for p, owner := range slices.Backward(t.owners) {
+		if owner.owned > keeps[owner] {
+			t.release(p)
+		}
+	}
+	t.assignUnowned()
+}
+
+func (t *Table[C]) position(c C) int {
+	return slices.IndexFunc(t.members, func(m *member[C]) bool { return m.id == c })
+}
+
+func (t *Table[C]) release(p int) {
+	if m := t.owners[p]; m != nil {
+		m.owned--
+		t.owners[p] = nil
+	}
+}
+
+// assignUnowned gives each partition without an owner to a least loaded member.
+func (t *Table[C]) assignUnowned() {
+	if len(t.members) == 0 || !slices.Contains(t.owners, nil) {
+		return
+	}
+	byLoad := slices.Clone(t.members)
+	slices.SortStableFunc(byLoad, func(a, b *member[C]) int { return a.owned - b.owned })
+	// Each round raises the members at the lowest load by one, which keeps the order.
+	turn := 0
+	for p, owner := range t.owners {
+		if owner != nil {
+			continue
+		}
+		if turn == len(byLoad) || byLoad[turn].owned >= byLoad[0].owned {
+			turn = 0
+		}
+		t.owners[p] = byLoad[turn]
+		byLoad[turn].owned++
+		turn++
+	}
 }

@@ -21,11 +21,8 @@ func TestOfIsXXHash(t *testing.T) {
 
 func draw(table *Table[string]) string {
 	var words []string
-	for p, s := range table.seats {
+	for p := range table.owners {
 		owner, _ := table.Owner(p)
-		if table.Moving(p) {
-			owner += ">" + s.next.id
-		}
 		words = append(words, cmp.Or(owner, "-"))
 	}
 	if !table.Balanced() {
@@ -34,7 +31,7 @@ func draw(table *Table[string]) string {
 	return strings.Join(words, " ")
 }
 
-// Each line of a scenario is "command => owners", where a>b is a handoff.
+// Each line of a scenario is "command => owners".
 func TestScenarios(t *testing.T) {
 	files, _ := filepath.Glob("testdata/*.txt")
 	if len(files) == 0 {
@@ -57,8 +54,7 @@ func TestScenarios(t *testing.T) {
 				"join":      func() { table.Join(argument) },
 				"leave":     func() { table.Leave(argument) },
 				"resize":    func() { table.Resize(n) },
-				"complete":  func() { table.Complete(n) },
-				"rebalance": func() { table.Rebalance() },
+				"rebalance": table.Rebalance,
 			}[verb]()
 			if got := draw(table); got != strings.TrimSpace(want) {
 				t.Errorf("%s:%d: %s: got %s", file, i+1, line, got)
@@ -67,15 +63,23 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
+func counts(owners []*member[int]) map[*member[int]]int {
+	owned := map[*member[int]]int{}
+	for _, m := range owners {
+		owned[m]++
+	}
+	return owned
+}
+
 // fewestMoves is the model: it tries every choice of members for the larger share.
 func fewestMoves(table *Table[int]) int {
-	count, members := len(table.seats), len(table.members)
+	count, members, owned := len(table.owners), len(table.members), counts(table.owners)
 	best := count
 	for larger := range 1 << members {
 		total, moves := 0, 0
 		for i, m := range table.members {
 			share := count/members + larger>>i&1
-			total, moves = total+share, moves+max(0, len(table.Owned(m.id))-share)
+			total, moves = total+share, moves+max(0, owned[m]-share)
 		}
 		if total == count {
 			best = min(best, moves)
@@ -86,52 +90,37 @@ func fewestMoves(table *Table[int]) int {
 
 func checkRebalance(t *testing.T, table *Table[int]) {
 	t.Helper()
-	before, wasBalanced, want := slices.Clone(table.seats), table.Balanced(), fewestMoves(table)
-	moving := table.Rebalance()
-	planned := map[int]int{}
-	for p, s := range table.seats {
-		planned[cmp.Or(s.next, s.owner).id]++
-		if s.owner != before[p].owner || s.next == s.owner || table.Moving(p) != slices.Contains(moving, p) {
-			t.Fatalf("partition %d is wrong after a rebalance", p)
-		}
-		if wasBalanced && s.next != nil && before[p].next == nil {
-			t.Fatalf("a balanced table starts to move partition %d", p)
+	before, want, moves := slices.Clone(table.owners), fewestMoves(table), 0
+	if table.Balanced() != (want == 0) {
+		t.Fatalf("Balanced is %v with %d moves to make", table.Balanced(), want)
+	}
+	table.Rebalance()
+	for p, owner := range table.owners {
+		if owner != before[p] {
+			moves++
 		}
 	}
-	for _, m := range table.members {
-		if extra := planned[m.id] - len(before)/len(table.members); extra < 0 || extra > 1 || !table.Balanced() {
-			t.Fatalf("not balanced: %v", planned)
-		}
-	}
-	if len(moving) != want {
-		t.Fatalf("%d moves, where %d would do", len(moving), want)
-	}
-	plan := slices.Clone(table.seats)
-	if table.Rebalance(); !slices.Equal(plan, table.seats) {
-		t.Fatal("a second rebalance changes the plan")
+	if moves != want || fewestMoves(table) != 0 {
+		t.Fatalf("%d moves where %d would do, and %d left to make", moves, want, fewestMoves(table))
 	}
 }
 
-// checkOwners holds after anything but Complete: no live member loses a
+// checkOwners holds after anything but Rebalance: no live member loses a
 // partition, and one that gains an unowned partition was the least loaded.
-func checkOwners(t *testing.T, table *Table[int], before []seat[int]) {
+func checkOwners(t *testing.T, table *Table[int], before []*member[int]) {
 	t.Helper()
-	table.recount()
+	owned := counts(table.owners)
 	live := func(m *member[int]) bool { return slices.Contains(table.members, m) }
-	for p, s := range table.seats {
+	for p, owner := range table.owners {
 		switch {
-		case s.owner == nil && len(table.members) == 0:
-		case !live(s.owner) || s.next != nil && !live(s.next):
+		case owner == nil && len(table.members) == 0:
+		case !live(owner):
 			t.Fatalf("partition %d is not with a member", p)
-		case p < len(before) && live(before[p].owner):
-			if s.owner != before[p].owner {
-				t.Fatalf("partition %d moved without a handoff", p)
+		case p < len(before) && live(before[p]):
+			if owner != before[p] {
+				t.Fatalf("partition %d moved without a rebalance", p)
 			}
-		case p < len(before) && live(before[p].next):
-			if s.owner != before[p].next {
-				t.Fatalf("partition %d missed its next owner", p)
-			}
-		case slices.ContainsFunc(table.members, func(m *member[int]) bool { return m.planned < s.owner.planned-1 }):
+		case slices.ContainsFunc(table.members, func(m *member[int]) bool { return owned[m] < owned[owner]-1 }):
 			t.Fatalf("partition %d passed over a less loaded member", p)
 		}
 	}
@@ -143,18 +132,16 @@ func TestBalanceAndMinimalMovementUnderChurn(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 3))
 			table := New[int](1 + r.IntN(24))
 			for range 200 {
-				before := slices.Clone(table.seats)
-				switch roll := r.IntN(20); {
+				before := slices.Clone(table.owners)
+				switch roll := r.IntN(12); {
 				case roll < 5:
 					table.Join(r.IntN(7))
 				case roll < 8:
 					table.Leave(r.IntN(7))
 				case roll < 9:
 					table.Resize(1 + r.IntN(24))
-				case roll < 12 && len(table.members) > 0:
+				case len(table.members) > 0:
 					checkRebalance(t, table)
-				default:
-					table.Complete(r.IntN(len(before)))
 					continue
 				}
 				checkOwners(t, table, before)
@@ -171,8 +158,6 @@ func BenchmarkChurn(b *testing.B) {
 	for c := 0; b.Loop(); c++ {
 		table.Leave(c)
 		table.Join(c + Max)
-		for _, p := range table.Rebalance() {
-			table.Complete(p)
-		}
+		table.Rebalance()
 	}
 }

@@ -51,10 +51,9 @@ func (q *Queue) leave(c *consumer) {
 }
 
 func (q *Queue) rebalance() {
-	if q.rebalanceAt = 0; q.owners != nil {
-		for _, p := range q.owners.Rebalance() {
-			q.owners.Complete(p)
-		}
+	q.rebalanceAt = 0
+	if q.owners != nil {
+		q.owners.Rebalance()
 	}
 	q.reassign()
 }
