@@ -1,0 +1,211 @@
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/spool/redis/redistest"
+)
+
+// broker is a sluice serve process on loopback. When its test ends it must
+// stop cleanly, and must have shown no data race or panic.
+type broker struct {
+	t *testing.T
+	// args and env, as NAME=VALUE, apply from the next start.
+	args, env []string
+	// data is the embedded spool's folder; redis is nil on that spool.
+	data  string
+	redis *redistest.Server
+	// The addresses, as HOST:PORT, stay the same through restarts. The last
+	// three are set for a broker given, say, "--mqtts", "127.0.0.1:0".
+	mqtt, http, mqtts, mqttWS, https string
+
+	cmd    *exec.Cmd
+	exited chan struct{}
+	output output
+}
+
+// output gathers what a process writes.
+type output struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+var portsTried atomic.Int64
+
+// freeAddress picks a port below those that the system hands out, so that
+// nothing takes it while its broker restarts.
+func freeAddress(t testing.TB) string {
+	t.Helper()
+	const first, count = 10_000, 20_000
+	for range count {
+		address := fmt.Sprintf("127.0.0.1:%d", first+(int64(os.Getpid())*997+portsTried.Add(1))%count)
+		// Listening to find out would lend the port to any child that is being forked.
+		conn, err := net.Dial("tcp", address)
+		if err != nil {
+			return address
+		}
+		conn.Close()
+	}
+	t.Fatal("no port is free")
+	return ""
+}
+
+var readyLine = regexp.MustCompile(`Sluice is ready.*\n`)
+
+// start runs the broker, on the same spool and ports as before, and waits until it is ready.
+func (b *broker) start() {
+	b.t.Helper()
+	if output, ready := b.launch(); !ready {
+		b.t.Fatalf("sluice did not start:\n%s", output)
+	}
+}
+
+// startFails runs a broker that must refuse to start, and returns what it wrote.
+func (b *broker) startFails() string {
+	b.t.Helper()
+	output, ready := b.launch()
+	if ready || b.wait() <= 0 {
+		b.t.Fatalf("sluice should have exited with an error:\n%s", output)
+	}
+	return output
+}
+
+func (b *broker) launch() (output string, ready bool) {
+	b.t.Helper()
+	if b.mqtt == "" {
+		b.mqtt, b.http = freeAddress(b.t), freeAddress(b.t)
+	}
+	listeners := map[string]*string{"mqtt": &b.mqtt, "http": &b.http, "mqtts": &b.mqtts, "mqtt-ws": &b.mqttWS, "https": &b.https}
+	args := slices.Concat([]string{"serve", "--mqtt", b.mqtt, "--http", b.http}, b.args)
+	for i := 1; i < len(args); i++ {
+		if address := listeners[strings.TrimPrefix(args[i-1], "--")]; address != nil && *address != "" && args[i] == "127.0.0.1:0" && b.log() != "" {
+			args[i] = *address
+		}
+	}
+	cmd, exited, before := sluice(b.t, args...), make(chan struct{}), len(b.log())
+	cmd.Env = append(cmd.Env, b.env...)
+	cmd.Stdout, cmd.Stderr = &b.output, &b.output
+	if err := cmd.Start(); err != nil {
+		b.t.Fatal(err)
+	}
+	b.cmd, b.exited = cmd, exited
+	go func() {
+		_ = cmd.Wait() // wait reads the outcome.
+		close(exited)
+	}()
+	var line string
+	eventually(b.t, "sluice to start", func() bool {
+		ended := !b.running()
+		output = b.log()[before:]
+		line = readyLine.FindString(output)
+		return line != "" || ended
+	})
+	for name, address := range listeners {
+		if found := regexp.MustCompile(`[ "]` + name + `(?:=|":")([^ "\n]+)`).FindStringSubmatch(line); found != nil {
+			*address = found[1]
+		}
+	}
+	return output, line != ""
+}
+
+func (b *broker) running() bool {
+	select {
+	case <-b.exited:
+		return false
+	default:
+		return b.cmd != nil
+	}
+}
+
+func (b *broker) signal(signal syscall.Signal) {
+	b.t.Helper()
+	if err := b.cmd.Process.Signal(signal); err != nil {
+		b.t.Errorf("sending sluice the signal %q: %v", signal, err)
+	}
+}
+
+// wait returns the exit code, which is -1 after a kill.
+func (b *broker) wait() int {
+	b.t.Helper()
+	select {
+	case <-b.exited:
+	case <-time.After(patience):
+		b.t.Error("sluice did not exit")
+		b.signal(syscall.SIGQUIT) // which prints its goroutines
+		<-b.exited
+	}
+	code := b.cmd.ProcessState.ExitCode()
+	b.cmd = nil
+	return code
+}
+
+// stop sends SIGTERM, and requires a clean exit.
+func (b *broker) stop() {
+	b.t.Helper()
+	b.signal(syscall.SIGTERM)
+	if code := b.wait(); code != 0 {
+		b.t.Errorf("sluice exited with code %d after SIGTERM", code)
+	}
+}
+
+// kill is kill -9.
+func (b *broker) kill() {
+	b.t.Helper()
+	b.signal(syscall.SIGKILL)
+	b.wait()
+}
+
+// restart is kill -9, if the broker is running, and then start.
+func (b *broker) restart() {
+	b.t.Helper()
+	if b.cmd != nil {
+		b.kill()
+	}
+	b.start()
+}
+
+// log returns what the broker has written, in all of its runs.
+func (b *broker) log() string { return b.output.String() }
+
+// awaitLog waits until the log holds text.
+func (b *broker) awaitLog(text string) {
+	b.t.Helper()
+	eventually(b.t, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(b.log(), text) })
+}
+
+var crashReport = regexp.MustCompile(`WARNING: DATA RACE|(?m)^panic: |^fatal error: |http: panic serving`)
+
+func (b *broker) end() {
+	if b.cmd != nil {
+		b.stop()
+	}
+	log := b.log()
+	if at := crashReport.FindStringIndex(log); at != nil {
+		b.t.Errorf("sluice crashed or raced:\n%.12000s", log[at[0]:])
+	} else if b.t.Failed() {
+		b.t.Logf("the end of sluice's log:\n%s", log[max(0, len(log)-6000):])
+	}
+}

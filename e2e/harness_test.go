@@ -1,0 +1,154 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/spool/redis/redistest"
+)
+
+// patience bounds every wait. Only a failing test uses it up.
+const patience = time.Minute
+
+var binaryFolder string
+
+func TestMain(m *testing.M) {
+	// The tests mostly wait, so more of them run at once than there are cores.
+	err := flag.Set("test.parallel", "6")
+	if err == nil {
+		binaryFolder, err = os.MkdirTemp("", "sluice-e2e-")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(binaryFolder)
+	m.Run()
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(binaryFolder, "sluice")
+	args := []string{"build", "-buildvcs=false", "-o", path}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		args = append(args, "-race")
+	}
+	if output, err := exec.Command("go", append(args, "../cmd/sluice")...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building sluice: %w\n%s", err, output)
+	}
+	return path, nil
+})
+
+// binary returns the path of sluice, which has the race detector if the tests do.
+func binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// sluice prepares a run of the binary that none of the caller's own SLUICE_ variables reach.
+func sluice(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.Command(binary(t), args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SLUICE_") })
+	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+// spoolKind names one of the two spools.
+type spoolKind string
+
+const (
+	embeddedSpool spoolKind = "embedded"
+	redisSpool    spoolKind = "redis"
+)
+
+// eachSpool runs a test once for each spool, in parallel with each other and with other tests.
+func eachSpool(t *testing.T, test func(t *testing.T, kind spoolKind)) {
+	t.Helper()
+	t.Parallel()
+	for _, kind := range []spoolKind{embeddedSpool, redisSpool} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			test(t, kind)
+		})
+	}
+}
+
+// bothSpools is eachSpool with a broker of its own started for each run. The args are flags of serve.
+func bothSpools(t *testing.T, test func(t *testing.T, b *broker), args ...string) {
+	t.Helper()
+	eachSpool(t, func(t *testing.T, kind spoolKind) { test(t, startBroker(t, kind, args...)) })
+}
+
+// startBroker returns a broker that is ready, in open mode unless args say otherwise.
+func startBroker(t *testing.T, kind spoolKind, args ...string) *broker {
+	t.Helper()
+	b := newBroker(t, kind, args...)
+	b.start()
+	return b
+}
+
+// newBroker makes a spool and a broker that is not started yet, so that its env can be set.
+func newBroker(t *testing.T, kind spoolKind, args ...string) *broker {
+	t.Helper()
+	b := &broker{t: t, data: filepath.Join(t.TempDir(), "data")}
+	b.args = []string{"--data", b.data}
+	if kind == redisSpool {
+		b.redis = redistest.Start(t)
+		b.args = []string{"--redis", b.redis.URL()}
+	}
+	b.args = append(b.args, args...)
+	t.Cleanup(b.end)
+	return b
+}
+
+// eventually waits until done reports true. what completes "gave up waiting for".
+func eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// await returns the next value of a channel.
+func await[T any](t testing.TB, what string, from <-chan T) T {
+	t.Helper()
+	select {
+	case value := <-from:
+		return value
+	case <-time.After(patience):
+		t.Fatalf("gave up waiting for %s", what)
+		panic("unreachable")
+	}
+}
+
+// writeFile makes a file that lasts as long as the test, and returns its path.
+func writeFile(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	rewriteFile(t, path, content)
+	return path
+}
+
+func rewriteFile(t testing.TB, path, content string) {
+	t.Helper()
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
