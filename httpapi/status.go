@@ -1,0 +1,31 @@
+package httpapi
+
+import (
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/httpapi/wire"
+)
+
+func (c call) health() error { return c.answer(wire.Health{Status: "ok"}, nil) }
+
+func (c call) ready() error {
+	switch {
+	case c.Stopping.Err() != nil:
+		return errStopping
+	case !c.gateway.Ready():
+		return message.Errorf(message.Unavailable, "the spool is unavailable")
+	}
+	return c.health()
+}
+
+func (c call) status() error {
+	status, err := c.caller.Status()
+	return c.answer(wire.Status{Version: c.Version, OpenMode: c.gateway.OpenMode(), Status: status}, err)
+}
+
+func (c call) alerts() error { return c.answer(wire.Alerts{Alerts: c.caller.Alerts()}, nil) }
+
+func (c call) route() error {
+	topic := c.query.Get("topic")
+	queues, err := c.caller.Route(topic)
+	return c.answer(wire.Route{Topic: topic, Queues: queues}, err)
+}

@@ -1,0 +1,52 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/units"
+)
+
+// trustedLength is the most that is allocated on the word of a Content-Length.
+const trustedLength = 4 << 20
+
+// ReadBody returns a request's body, inflated if it was sent with gzip. The
+// limit holds both before and after inflating.
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	body, err := readBody(w, r, limit)
+	if err == nil || message.CodeOf(err) != message.Internal {
+		return body, err
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, message.Errorf(message.TooLarge, "the body is larger than the limit of %v (%d bytes)", units.Size(limit), limit)
+	}
+	return nil, message.Errorf(message.Invalid, "the body cannot be read: %v", err)
+}
+
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if r.ContentLength > limit {
+		return nil, &http.MaxBytesError{Limit: limit}
+	}
+	switch encoding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ",")); encoding {
+	case "", "identity":
+	case "gzip", "x-gzip":
+		inflated, err := gzip.NewReader(http.MaxBytesReader(w, r.Body, limit))
+		if err != nil {
+			return nil, err
+		}
+		return io.ReadAll(http.MaxBytesReader(w, inflated, limit))
+	default:
+		return nil, message.BadField("Content-Encoding", "%.40q is not supported; use gzip or none", encoding)
+	}
+	if r.ContentLength < 0 || r.ContentLength > trustedLength {
+		return io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	}
+	body := make([]byte, r.ContentLength)
+	_, err := io.ReadFull(r.Body, body)
+	return body, err
+}
