@@ -57,7 +57,8 @@ func (q *Queue) Admit(a *Arrival) (Verdict, error) {
 	fits := q.fits(a, size)
 	if s.Overflow == OverflowBlock && !a.Unheard {
 		const resumeAt = 0.8
-		if q.blocked = !fits || q.blocked && q.fullness() > resumeAt; q.blocked {
+		q.blocked = !fits || q.blocked && q.fullness() > resumeAt
+		if q.blocked {
 			return Hold, q.fullError()
 		}
 	}

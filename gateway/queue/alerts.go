@@ -88,7 +88,8 @@ func watch[T ~int64](q *Queue, kind AlertKind, t *Threshold[T], value T, format 
 func (q *Queue) isRaised(kind AlertKind) bool { return slices.Contains(q.alerts.raised, kind) }
 
 func (q *Queue) setAlert(kind AlertKind, raised bool, detail string) {
-	if q.alerts.raised = slices.DeleteFunc(q.alerts.raised, func(k AlertKind) bool { return k == kind }); raised {
+	q.alerts.raised = slices.DeleteFunc(q.alerts.raised, func(k AlertKind) bool { return k == kind })
+	if raised {
 		q.alerts.raised = append(q.alerts.raised, kind)
 	}
 	q.env.OnAlert(Alert{Queue: q.ID, Name: q.Name, Kind: kind, Raised: raised, Detail: detail})
@@ -118,7 +119,8 @@ func (q *Queue) checkAlerts() {
 		age = q.age(q.oldest()).Truncate(time.Millisecond)
 	}
 	watch(q, AlertAge, s.Alerts.Age, units.Duration(age), "the oldest message is %v old")
-	if share = 0; s.LowPriorityLimit != nil {
+	share = 0
+	if s.LowPriorityLimit != nil {
 		share = units.ShareOf(q.depth, *s.LowPriorityLimit)
 	}
 	watch(q, AlertLowPriority, s.Alerts.LowPriority, share, "the depth is %v of low_priority_limit")
@@ -126,7 +128,8 @@ func (q *Queue) checkAlerts() {
 	const failing, mended = "a message has failed five times; browse the queue for its last error", "no message held has failed five times"
 	q.keepRaised(AlertFailing, a.failed || a.failing > 0, failing, mended)
 	q.keepRaised(AlertFailing, a.failing > 0, failing, mended)
-	if a.failed = false; a.discardedAt+alertMemory <= q.env.Now {
+	a.failed = false
+	if a.discardedAt+alertMemory <= q.env.Now {
 		a.discardedAt = 0
 	}
 	q.keepRaised(AlertDiscarding, a.discardedAt != 0,

@@ -1,6 +1,9 @@
 package queue
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/tidwall/btree"
 
 	"github.com/sluice/sluice/gateway/message"
@@ -61,6 +64,7 @@ func (q *Queue) browsed(dead bool) (tracks []*track) {
 			tracks = append(tracks, t)
 		}
 	}
+	slices.SortFunc(tracks, func(a, b *track) int { return cmp.Compare(a.log.ID, b.log.ID) })
 	return tracks
 }
 

@@ -28,11 +28,13 @@ type consumer struct {
 	// must have nothing open to take one.
 	stopped, alone, draining bool
 
+	owns int
 	// work holds the partitions it owns that may have something to send.
-	work              []*partition
+	work              fifo[*partition]
 	listed, answering bool
-	served            uint64
-	out               []Delivery
+	// served numbers its last flight, and handed the last that it was told of.
+	served, handed uint64
+	out            []Delivery
 
 	pulls    []*Pull
 	lastPull int64
@@ -47,7 +49,9 @@ type flight struct {
 	// hold is set if the flight blocks its key.
 	hold              *hold
 	deadline, timeout int64
-	attempt           uint32
+	// number counts the queue's flights.
+	number  uint64
+	attempt uint32
 }
 
 // audience is the consumers that take the same messages, and so share a cursor.
@@ -58,7 +62,7 @@ type audience struct {
 	selector  *selector.Selector
 	members   int
 	// ready holds members that may have room, in turn.
-	ready []*consumer
+	ready fifo[*consumer]
 	dry   bool
 }
 
@@ -147,8 +151,9 @@ func (q *Queue) joinAudience(c *consumer, below int32) {
 
 func (q *Queue) leaveAudience(c *consumer) {
 	a := c.audience
-	a.ready = slices.DeleteFunc(a.ready, func(other *consumer) bool { return other == c })
-	if a.members--; a.members > 0 {
+	a.ready.remove(c)
+	a.members--
+	if a.members > 0 {
 		return
 	}
 	q.audiences = slices.DeleteFunc(q.audiences, func(other *audience) bool { return other == a })

@@ -98,7 +98,8 @@ func (q *Queue) next(a *audience, p *partition) (candidate, bool) {
 			if !q.peek(&c) {
 				break
 			}
-			if q.env.Spend(); c.entry != nil && q.sendable(a, &c) {
+			q.env.Spend()
+			if c.entry != nil && q.sendable(a, &c) {
 				return c, true
 			}
 			c.pass()
@@ -112,9 +113,9 @@ func (q *Queue) next(a *audience, p *partition) (candidate, bool) {
 func (q *Queue) peek(c *candidate) bool {
 	if again := c.cursor.again; again != nil {
 		if at, ok := again.Min(); ok && !c.cursor.passed.before(at) {
-			c.at, c.requeued = at, true
-			if c.entry = c.track.log.Get(at.seq); !q.env.Stored(at.seq) {
-				c.entry = nil
+			c.entry, c.at, c.requeued = nil, at, true
+			if q.env.Stored(at.seq) {
+				c.entry = c.track.log.Get(at.seq)
 			}
 			return true
 		}
@@ -124,7 +125,8 @@ func (q *Queue) peek(c *candidate) bool {
 		return false
 	}
 	c.requeued = false
-	if c.entry, c.at = q.after(c.track, c.cursor.passed); c.entry == nil {
+	c.entry, c.at = q.after(c.track, c.cursor.passed)
+	if c.entry == nil {
 		return false
 	}
 	if !q.env.Stored(c.at.seq) {
@@ -140,8 +142,6 @@ func (q *Queue) sendable(a *audience, c *candidate) bool {
 	t, e := c.track, c.entry
 	switch {
 	case !q.idle(e):
-	case e.Replaced():
-		q.remove(t, e, Discarded)
 	case q.expired(e):
 		q.expire(t, e)
 	case q.Settings.atMostOnce() && q.historyOf(e).deliveries > 0:

@@ -8,14 +8,16 @@ import (
 // offer says that p may have something to send.
 func (q *Queue) offer(p *partition) {
 	if c := p.owner; c != nil && !p.listed {
-		p.listed, c.work = true, append(c.work, p)
+		p.listed = true
+		c.work.push(p)
 		q.list(c)
 	}
 }
 
 func (q *Queue) offerAll() {
 	for _, c := range q.consumers {
-		c.work, c.draining = c.work[:0], false
+		c.work.reset()
+		c.draining = false
 		q.list(c)
 	}
 	for _, p := range q.layout().partitions {
@@ -32,21 +34,29 @@ func (q *Queue) list(c *consumer) {
 		return
 	}
 	c.listed = true
-	c.audience.ready = append(c.audience.ready, c)
+	c.audience.ready.push(c)
 }
 
-func (a *audience) unlistFirst() {
-	a.ready[0].listed = false
-	a.ready = a.ready[1:]
+func (a *audience) unlistFirst() *consumer {
+	c := a.ready.pop()
+	c.listed = false
+	return c
+}
+
+// paused reports whether nothing may be sent for now.
+func (q *Queue) paused() bool {
+	s := q.Settings
+	// The order of these types holds only once every message is stored in its new lane.
+	reordering := (s.Type == Sorted || s.Type == Priority) && (len(q.layouts) > 1 || !q.env.Stored(q.relaid))
+	// What a former max_redeliveries withheld must not be overtaken.
+	overtaking := !s.atMostOnce() && len(q.withheld)+len(q.releasing) > 0
+	return !s.Outgoing || q.reshapeBy != 0 || reordering || overtaking
 }
 
 func (q *Queue) dispatch() {
-	s := q.Settings
-	// The order of these types holds only once every message is in its new lane.
-	reordering := len(q.layouts) > 1 && (s.Type == Sorted || s.Type == Priority)
 	switch {
-	case !s.Outgoing || q.reshapeBy != 0 || reordering:
-	case s.shared():
+	case q.paused():
+	case q.Settings.shared():
 		q.dispatchInTurn()
 	default:
 		q.dispatchToOwners()
@@ -57,14 +67,13 @@ func (q *Queue) dispatch() {
 // from each in turn. Such a queue has one audience.
 func (q *Queue) dispatchToOwners() {
 	const stride = 64
-	for len(q.audiences) > 0 && len(q.audiences[0].ready) > 0 && !q.env.Tired() {
-		a := q.audiences[0]
-		c := a.ready[0]
-		if a.unlistFirst(); len(c.work) == 0 || !q.hasRoom(c) {
+	for len(q.audiences) > 0 && q.audiences[0].ready.len() > 0 && !q.env.Tired() {
+		c := q.audiences[0].unlistFirst()
+		if c.work.len() == 0 || !q.hasRoom(c) {
 			continue
 		}
-		p := c.work[0]
-		c.work, p.listed = c.work[1:], false
+		p := c.work.pop()
+		p.listed = false
 		if p.open > 0 && p.holder != c {
 			q.list(c)
 			continue // the end of the handoff offers it again
@@ -75,7 +84,8 @@ func (q *Queue) dispatchToOwners() {
 		}
 		switch {
 		case c.draining && !p.listed && p.owner == c: // p must be first when c has drained
-			p.listed, c.work = true, slices.Insert(c.work, 0, p)
+			p.listed = true
+			c.work.pushFirst(p)
 		case sent || q.env.Tired():
 			q.offer(p)
 		}
@@ -92,22 +102,19 @@ func (q *Queue) dispatchInTurn() {
 	for !q.env.Tired() {
 		var turn *audience
 		for _, a := range q.audiences {
-			if !a.dry && len(a.ready) > 0 && (turn == nil || a.ready[0].served < turn.ready[0].served) {
+			if !a.dry && a.ready.len() > 0 && (turn == nil || a.ready.first().served < turn.ready.first().served) {
 				turn = a
 			}
 		}
 		if turn == nil {
 			return
 		}
-		c := turn.ready[0]
+		c := turn.ready.first()
 		switch {
 		case !q.hasRoom(c):
 			turn.unlistFirst()
 		case q.sendNext(c, p):
-			if c.listed && turn.ready[0] == c {
-				turn.unlistFirst()
-				q.list(c)
-			}
+			q.list(turn.unlistFirst())
 		case !c.draining && !c.stopped:
 			turn.dry = !p.hasRequeued(turn)
 		}
@@ -135,7 +142,8 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 		q.evict(c, q.narrowError(c.Filter, "the topic "+strconv.Quote(e.Message.Topic)), false)
 		return false
 	}
-	if c.draining = history.suspect() && len(c.open) > 0; c.draining {
+	if history.suspect() && len(c.open) > 0 {
+		c.draining = true
 		return false
 	}
 	next.pass()
@@ -147,7 +155,8 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 	history.deliveries++
 	f.attempt = uint32(history.deliveries)
 	e.Open()
-	if q.record(t, e, history); f.attempt > 1 {
+	q.record(t, e, history)
+	if f.attempt > 1 {
 		q.totals.Redelivered++
 		c.redelivered++
 	}
@@ -156,6 +165,7 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 		q.setDeadline(c, f.deadline)
 	}
 	q.served++
+	f.number = q.served
 	c.open[e.Seq], c.served, c.alone = f, q.served, history.suspect()
 	c.openBytes += int64(e.Size)
 	q.openBytes += int64(e.Size)
@@ -170,7 +180,8 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 		Key: key, Tag: e.Tag, ExpiresAt: e.Expires, Partition: int32(q.shownPartition(p)), Ordinal: e.Ordinal,
 	}
 	c.out = append(c.out, d)
-	if q.expectAnswer(c); c.sink == nil && len(c.out) == c.pulls[0].Max {
+	q.expectAnswer(c)
+	if c.sink == nil && len(c.out) == c.pulls[0].Max {
 		q.answerPull(c, 0)
 	}
 	if c.alone && q.Settings.shared() {
@@ -198,19 +209,21 @@ func (q *Queue) answer(more bool) {
 	waiting := q.answering
 	q.answering = nil
 	for _, c := range waiting {
-		switch c.answering = false; {
+		c.answering = false
+		switch {
 		case c.sink == nil:
 			q.answerPulls(c, more)
 		case len(c.out) == 0:
 		case q.Settings.atMostOnce():
 			out := c.out
 			c.out = nil
-			q.withhold(func() {
-				if q.byID[c.id] == c {
+			q.withhold(c, out, func(bound bool) {
+				if bound {
 					c.sink.Deliver(out)
 				}
 			})
 		default:
+			c.handed = c.served
 			c.sink.Deliver(c.out)
 			clear(c.out)
 			c.out = c.out[:0]
@@ -223,8 +236,15 @@ func (q *Queue) answer(more bool) {
 }
 
 // withhold puts off a delivery until the spool knows of it, so that not even
-// a crash can cause a second one.
-func (q *Queue) withhold(deliver func()) {
-	q.withheld = append(q.withheld, deliver)
+// a crash can cause a second one. By then c may no longer be bound.
+func (q *Queue) withhold(c *consumer, out []Delivery, deliver func(bound bool)) {
+	served := c.served
+	q.withheld = append(q.withheld, func() {
+		c.handed = served
+		for _, d := range out {
+			q.restartTimeout(c, d.Receipt.Seq)
+		}
+		deliver(q.byID[c.id] == c)
+	})
 	q.touch()
 }

@@ -26,6 +26,8 @@ type line struct {
 	overflow bool
 	listed   position
 	starved  bool
+	// refilling and full hold during a refill.
+	refilling, full bool
 }
 
 // blockIf blocks a key, and returns what to unblock, or nil.
@@ -127,7 +129,8 @@ func (l *line) add(at position, limit int) {
 	if found {
 		return
 	}
-	if l.waiting = slices.Insert(l.waiting, i, at); len(l.waiting) > limit {
+	l.waiting = slices.Insert(l.waiting, i, at)
+	if len(l.waiting) > limit {
 		l.waiting = l.waiting[:limit]
 		l.overflow, l.listed = true, l.waiting[limit-1]
 	}
@@ -152,17 +155,20 @@ func (q *Queue) leaveLine(t *track, e *store.Entry, at position) {
 // refill scans on for the last starved line of t. Every overflowed line that
 // the scan passes fills up too, or many keys would read the lane many times.
 func (q *Queue) refill(t *track) {
-	c, limit := &t.cursor, 0
-	hungry := c.starved[len(c.starved)-1]
-	from, at := hungry.listed, hungry.listed
-	joined := map[*line]bool{hungry: true} // false once it is full
-	ended := !hungry.overflow || q.holds[hungry.hold.key] != hungry.hold
-	if !ended {
-		limit = q.lineLimit()
+	c := &t.cursor
+	last := len(c.starved) - 1
+	hungry := c.starved[last]
+	c.starved, hungry.starved = c.starved[:last], false
+	if !hungry.overflow || q.holds[hungry.hold.key] != hungry.hold {
+		return
 	}
-	for !ended && joined[hungry] && !q.env.Tired() {
+	from, at, limit, ended := hungry.listed, hungry.listed, q.lineLimit(), false
+	joined := []*line{hungry}
+	hungry.refilling = true
+	for !hungry.full && !q.env.Tired() {
 		e, next := q.after(t, at)
-		if ended = e == nil || c.passed.before(next); ended {
+		if e == nil || c.passed.before(next) {
+			ended = true
 			break
 		}
 		at = next
@@ -175,22 +181,22 @@ func (q *Queue) refill(t *track) {
 		if l == nil || !l.overflow || l.listed.before(from) || !l.listed.before(at) {
 			continue
 		}
-		if joined[l] = len(l.waiting) < limit; joined[l] {
+		if !l.refilling {
+			l.refilling, joined = true, append(joined, l)
+		}
+		l.full = len(l.waiting) >= limit
+		if !l.full {
 			l.waiting, l.listed = append(l.waiting, at), at
 		}
 	}
-	c.starved, hungry.starved = c.starved[:len(c.starved)-1], false
-	for l, hadRoom := range joined {
-		if hadRoom && l.listed.before(at) {
+	for _, l := range joined {
+		if !l.full && l.listed.before(at) {
 			l.listed = at
 		}
-		if hadRoom && ended {
+		if !l.full && ended {
 			l.overflow = false // the cursor itself will bring the rest
 		}
-	}
-	for l := range joined {
-		if q.holds[l.hold.key] == l.hold {
-			q.wake(l.hold)
-		}
+		l.refilling, l.full = false, false
+		q.wake(l.hold)
 	}
 }

@@ -32,7 +32,8 @@ const (
 func parseKeyRule(field, text string) (keyRule, error) {
 	text = strings.TrimSpace(text)
 	kind, name, _ := strings.Cut(text, ":")
-	switch kind = strings.ToLower(kind); {
+	kind = strings.ToLower(kind)
+	switch {
 	case text == "":
 		return keyRule{}, nil
 	case kind == "topic" && name == "":
@@ -76,7 +77,8 @@ func (r *keyRule) of(m *message.Message) string {
 		key = property(m, r.name)
 	case fromJSON:
 		found := gjson.Get(unsafe.String(unsafe.SliceData(m.Payload), len(m.Payload)), r.name)
-		if key = found.Str; found.Type != gjson.String && found.Type != gjson.Null {
+		key = found.Str
+		if found.Type != gjson.String && found.Type != gjson.Null {
 			key = found.Raw
 		}
 	}
@@ -105,7 +107,8 @@ func pickLevels(topic string, levels []int) (key string) {
 	for _, wanted := range levels {
 		n := 0
 		for level := range strings.SplitSeq(topic, "/") {
-			if n++; n < wanted {
+			n++
+			if n < wanted {
 				continue
 			}
 			if found {

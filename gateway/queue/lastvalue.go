@@ -2,6 +2,8 @@ package queue
 
 import (
 	"crypto/sha256"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/gateway/message"
@@ -42,16 +44,44 @@ func (q *Queue) currentValue(key string) (*track, *store.Entry) {
 	return t, t.log.Get(seq)
 }
 
+// outdated reports whether a newer value arrived while m was delayed.
+func (q *Queue) outdated(m *message.Message) bool {
+	if q.Settings.Type != LastValue {
+		return false
+	}
+	_, current := q.currentValue(q.valueKey(m))
+	return current != nil && current.Message.ID.Stamp > m.ID.Stamp
+}
+
 // replaceValue makes e, about to enter t, the newest of its key. An older
 // value that is open stays until it is settled, but is not sent again.
 func (q *Queue) replaceValue(t *track, e *store.Entry) {
 	key := q.valueKey(e.Message)
 	if holder, old := q.currentValue(key); old != nil {
-		if old.Replace(); !old.IsOpen() {
+		old.Replace()
+		switch {
+		case !old.IsOpen():
 			q.remove(holder, old, Discarded)
+		case q.noteOf(old) == nil: // by which a restart finds it
+			history := q.historyOf(old)
+			q.saveNote(q.newNote(holder, q.positionOf(holder, old), old.Message), history)
 		}
 	}
 	q.values().Put(key, message.AppendNumbers(make([]byte, 0, 12), uint64(t.log.ID), e.Seq))
+}
+
+// removeReplaced removes, after a restart, the older values that were open.
+func (q *Queue) removeReplaced() {
+	if q.Settings.Type != LastValue {
+		return
+	}
+	for _, seq := range slices.Sorted(maps.Keys(q.notes)) {
+		t := q.notes[seq].track
+		if e := t.log.Get(seq); e.Replaced() {
+			q.remove(t, e, Discarded)
+		}
+		q.env.Trim()
+	}
 }
 
 // LooksUp reports whether admitting a would read stored records.

@@ -82,11 +82,12 @@ func (q *Queue) laneFor(m *message.Message, first int) *track {
 // advance moves an entry that is not open into its lane among the layouts
 // from first on, with its history.
 func (q *Queue) advance(from *track, e *store.Entry, first int) {
-	moved, history := *e, q.historyOf(e)
-	if e.Replaced() {
+	q.env.Spend()
+	if from.role != lane && q.outdated(e.Message) {
 		q.remove(from, e, Discarded)
 		return
 	}
+	moved, history := *e, q.historyOf(e)
 	q.take(from, e)
 	moved.Due = 0
 	to := q.laneFor(moved.Message, first)
@@ -94,7 +95,6 @@ func (q *Queue) advance(from *track, e *store.Entry, first int) {
 	if history != (past{}) {
 		q.saveNote(q.newNote(to, at, moved.Message), history)
 	}
-	q.env.Spend()
 }
 
 // reshape puts a new access or partition count to work. Nothing may be open.
@@ -134,6 +134,7 @@ func (q *Queue) emptyFormerLanes() {
 		t := p.lanes[0]
 		for n := 0; n < stride && t.log.Count() > 0; n++ {
 			q.advance(t, t.log.Seek(t.log.First()), 1)
+			q.relaid = q.newest
 		}
 		if t.log.Count() == 0 {
 			q.dropTrack(t)

@@ -95,7 +95,8 @@ func (q *Queue) setPast(n *note, history past) {
 		q.unblock(n.hold)
 	}
 	q.alerts.countFailing(n.failures, history.failures)
-	if n.past, n.hold = history, nil; n.due != 0 {
+	n.past, n.hold = history, nil
+	if n.due != 0 {
 		heap.Push(&q.resting, n)
 		n.hold = q.blockIf(q.Settings.keyed(), n.key)
 	}
@@ -106,6 +107,9 @@ func noteKey(seq uint64) string {
 }
 
 func (q *Queue) dropNote(n *note) {
+	if n.suspect() {
+		q.offerAll() // consumers may have been draining for it
+	}
 	q.setPast(n, past{})
 	delete(q.notes, n.at.seq)
 	q.notesTable.Delete(noteKey(n.at.seq))
@@ -115,7 +119,8 @@ func (q *Queue) dropNotes() {
 	for _, n := range q.notes {
 		q.setPast(n, past{})
 	}
-	if q.notes = nil; q.notesTable != nil {
+	q.notes = nil
+	if q.notesTable != nil {
 		q.notesTable.Drop()
 	}
 }

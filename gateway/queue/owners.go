@@ -61,16 +61,23 @@ func (q *Queue) rebalance() {
 // reassign tells the partitions who owns them. A partition that is open at
 // another consumer starts its handoff: it alone waits, and not for ever.
 func (q *Queue) reassign() {
+	for _, c := range q.consumers {
+		c.owns = 0
+	}
 	l := q.layout()
 	for i := range l.partitions {
 		p := l.partition(i)
-		switch p.owner = nil; {
+		p.owner = nil
+		switch {
 		case q.owners != nil:
 			p.owner, _ = q.owners.Owner(i)
 		case !q.Settings.shared():
 			if first := slices.IndexFunc(q.consumers, func(c *consumer) bool { return !c.stopped }); first >= 0 {
 				p.owner = q.consumers[first]
 			}
+		}
+		if p.owner != nil {
+			p.owner.owns++
 		}
 		if p.open == 0 || q.reshapeBy != 0 || p.owner == nil || p.owner == p.holder {
 			p.handoffAt = 0
@@ -83,8 +90,7 @@ func (q *Queue) reassign() {
 }
 
 func (q *Queue) standby(c *consumer) bool {
-	owns := func(p *partition) bool { return p != nil && p.owner == c }
-	return !q.Settings.shared() && !slices.ContainsFunc(q.layout().partitions, owns)
+	return !q.Settings.shared() && c.owns == 0
 }
 
 // doChores acts on every deadline of a consumer, pull or handoff that has passed.
@@ -96,12 +102,13 @@ func (q *Queue) doChores() {
 			q.rebalance()
 		}
 		for _, p := range q.layout().partitions {
-			if p != nil && p.handoffAt != 0 && p.handoffAt <= now {
+			if p == nil || p.handoffAt == 0 {
+				continue
+			}
+			if p.handoffAt <= now {
 				q.evictSlow(p.holder)
 			}
-			if p != nil {
-				q.choresAt = store.Sooner(q.choresAt, p.handoffAt)
-			}
+			q.choresAt = store.Sooner(q.choresAt, p.handoffAt)
 		}
 		for _, c := range slices.Clone(q.consumers) {
 			if q.reshapeBy != 0 && q.reshapeBy <= now && len(c.open) > 0 {
@@ -131,9 +138,11 @@ func (q *Queue) checkDeadlines(c *consumer) {
 	c.deadline = 0
 	var overdue []uint64
 	for seq, f := range c.open {
-		if f.deadline != 0 && f.deadline <= q.env.Now {
+		switch {
+		case f.deadline == 0 || f.number > c.handed: // a withheld message's time has not begun
+		case f.deadline <= q.env.Now:
 			overdue = append(overdue, seq)
-		} else {
+		default:
 			q.setDeadline(c, f.deadline)
 		}
 	}

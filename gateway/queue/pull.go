@@ -44,7 +44,8 @@ func (q *Queue) Pull(id ConsumerID, p *Pull) {
 		q.pullers[key] = c
 	}
 	p.deadline, p.horizon = q.env.Now+int64(p.Wait), q.newest
-	if c.pulls = append(c.pulls, p); p.Wait > 0 {
+	c.pulls = append(c.pulls, p)
+	if p.Wait > 0 {
 		q.setDeadline(c, p.deadline)
 	}
 	q.list(c)
@@ -83,9 +84,20 @@ func (q *Queue) answerPull(c *consumer, i int) {
 			}
 		}
 	}
-	if q.Settings.atMostOnce() && len(answer.Deliveries) > 0 {
-		q.withhold(func() { p.Answer(answer) })
-	} else {
+	switch {
+	case len(answer.Deliveries) == 0:
+		p.Answer(answer)
+	case q.Settings.atMostOnce():
+		q.withhold(c, answer.Deliveries, func(bound bool) {
+			if bound {
+				q.notePull(c)
+			} else {
+				answer.Deliveries = nil
+			}
+			p.Answer(answer)
+		})
+	default:
+		c.handed = c.served
 		p.Answer(answer)
 	}
 }

@@ -51,6 +51,8 @@ type Queue struct {
 	layouts []*layout
 	// reshapeBy is set while a new access or partition count waits for what is open.
 	reshapeBy int64
+	// relaid is the stamp of the last message that left a former layout.
+	relaid uint64
 	// appended and landing are the tracks written by the next and the running commit.
 	appended, landing []*track
 
@@ -119,6 +121,7 @@ func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 	}
 	if notes > 0 {
 		q.restoreNotes()
+		q.removeReplaced()
 	}
 	q.reshape()
 	return q
@@ -200,7 +203,9 @@ func (q *Queue) Run() (more bool) {
 	q.env.Rest()
 	q.dispatch()
 	more = more || q.env.Tired()
+	bound := len(q.consumers)
 	q.answer(more)
+	more = more || len(q.consumers) < bound // its partitions have new owners
 	q.checkAlerts()
 	if q.dying {
 		q.dying = false
@@ -271,14 +276,15 @@ func (q *Queue) Purge() int64 {
 	}
 	q.layouts = q.layouts[len(q.layouts)-1:]
 	q.store.ClearTimers()
-	q.dropNotes()
-	if q.lastValues != nil {
-		q.lastValues.Drop()
-	}
 	for _, h := range q.holds {
 		h.lines = nil
 		q.wake(h)
 	}
+	q.dropNotes()
+	if q.lastValues != nil {
+		q.lastValues.Drop()
+	}
+	q.offerAll() // consumers may have been draining for a suspect
 	return purged
 }
 

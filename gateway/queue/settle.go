@@ -43,12 +43,9 @@ func (q *Queue) Settle(s *Settlement) bool {
 			q.kill(t, e, message.Rejected)
 		})
 	case Extend:
-		if f.timeout > 0 {
-			f.deadline = q.env.Now + f.timeout
-			c.open[seq] = f
-		}
+		q.restartTimeout(c, seq)
 	case Unsent:
-		q.land(c, seq, f, func(t *track, e *store.Entry) { q.putBack(t, e, q.unsent(e)) })
+		q.land(c, seq, f, q.putBackUnsent)
 	case TooLarge:
 		q.land(c, seq, f, func(t *track, e *store.Entry) { q.tooLarge(c, t, e) })
 	}
@@ -59,6 +56,14 @@ func (q *Queue) Settle(s *Settlement) bool {
 	return true
 }
 
+func (q *Queue) restartTimeout(c *consumer, seq uint64) {
+	if f := c.open[seq]; f.timeout > 0 {
+		f.deadline = q.env.Now + f.timeout
+		c.open[seq] = f
+		q.setDeadline(c, f.deadline)
+	}
+}
+
 // land ends a flight. Unless the message was removed meanwhile, then decides
 // what becomes of it, while its key is still blocked.
 func (q *Queue) land(c *consumer, seq uint64, f flight, then func(*track, *store.Entry)) {
@@ -67,14 +72,16 @@ func (q *Queue) land(c *consumer, seq uint64, f flight, then func(*track, *store
 	c.openBytes -= int64(e.Size)
 	c.alone = false
 	q.flights--
-	if e.Close(); !e.Gone() {
+	e.Close()
+	if !e.Gone() {
 		q.open--
 		q.openBytes -= int64(e.Size)
 		f.track.ringFrom = min(f.track.ringFrom, seq)
 		then(f.track, e)
 	}
 	q.unblock(f.hold)
-	if p.open--; p.open == 0 && p.owner != c {
+	p.open--
+	if p.open == 0 && p.owner != c {
 		p.handoffAt = 0
 		q.offer(p)
 	}
@@ -93,7 +100,8 @@ func (q *Queue) putBack(t *track, e *store.Entry, history past) {
 		q.record(t, e, history)
 		q.kill(t, e, message.Exhausted)
 	default:
-		if q.record(t, e, history); history.due == 0 {
+		q.record(t, e, history)
+		if history.due == 0 {
 			q.requeue(t, q.positionOf(t, e))
 		}
 	}
@@ -104,10 +112,10 @@ func (q *Queue) exhausted(history past) bool {
 	return most != nil && (history.failures > *most || *most == 0 && history.deliveries > 0)
 }
 
-func (q *Queue) unsent(e *store.Entry) past {
+func (q *Queue) putBackUnsent(t *track, e *store.Entry) {
 	history := q.historyOf(e)
 	history.deliveries--
-	return history
+	q.putBack(t, e, history)
 }
 
 // failed returns e's past with one more failure.
@@ -139,6 +147,10 @@ func (q *Queue) fail(c *consumer, seq uint64, reason string, retryAfter time.Dur
 // giveBack takes an open message from a consumer that is leaving. A loss
 // counts as the message's failure only if nothing else was open with it.
 func (q *Queue) giveBack(c *consumer, seq uint64, lost bool) {
+	if f := c.open[seq]; f.number > c.handed {
+		q.land(c, seq, f, q.putBackUnsent)
+		return
+	}
 	if lost && c.alone {
 		q.fail(c, seq, "its consumer was lost while it had nothing else open", 0)
 		return
@@ -146,7 +158,8 @@ func (q *Queue) giveBack(c *consumer, seq uint64, lost bool) {
 	q.land(c, seq, c.open[seq], func(t *track, e *store.Entry) {
 		history := q.historyOf(e)
 		if lost && !q.Session {
-			if history.losses++; history.suspect() {
+			history.losses++
+			if history.suspect() {
 				history.due = q.backoff(history.failures, 0)
 			}
 		}
@@ -165,5 +178,5 @@ func (q *Queue) tooLarge(c *consumer, t *track, e *store.Entry) {
 		q.leaveAudience(c)
 		q.joinAudience(c, e.Size)
 	}
-	q.putBack(t, e, q.unsent(e))
+	q.putBackUnsent(t, e)
 }

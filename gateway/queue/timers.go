@@ -12,7 +12,8 @@ func (q *Queue) fireTimers() {
 	now := q.env.Now
 	for q.store.NextTimer != 0 && q.store.NextTimer <= now && !q.env.Tired() {
 		timer, ok := q.store.TimerAfter(store.Timer{})
-		if q.store.NextTimer = timer.At; !ok || timer.At > now {
+		q.store.NextTimer = timer.At
+		if !ok || timer.At > now {
 			return
 		}
 		q.touch()

@@ -110,7 +110,8 @@ func (q *Queue) newTrack(r role, l *layout, p *partition, priority int) *track {
 func (q *Queue) restoreTrack(log *store.Log) {
 	t := &track{log: log}
 	store.Decode(log.Label, func(f *message.Fields) {
-		if t.role = role(f.Uint()); t.role == lane {
+		t.role = role(f.Uint())
+		if t.role == lane {
 			t.partition = q.restoreLayout(uint32(f.Uint()), int(f.Int())).partition(int(f.Int()))
 			t.priority = int(f.Int())
 		}
@@ -146,7 +147,8 @@ func (q *Queue) dropTrack(t *track) {
 		t.order.Drop()
 	}
 	same := func(other *track) bool { return other == t }
-	if q.side = slices.DeleteFunc(q.side, same); t.role == lane {
+	q.side = slices.DeleteFunc(q.side, same)
+	if t.role == lane {
 		t.partition.lanes = slices.DeleteFunc(t.partition.lanes, same)
 	}
 	q.touch()

@@ -55,7 +55,8 @@ func (e *Entry) Open() {
 func (e *Entry) Close() {
 	e.open = false
 	b := e.block
-	if b.open--; b.open == 0 && b.live > 0 && !b.log.dropped {
+	b.open--
+	if b.open == 0 && b.live > 0 && !b.log.dropped {
 		b.log.store.env.encache(b)
 	}
 }
@@ -181,7 +182,8 @@ func (b *block) read(data, marks []byte) {
 	}
 	for i := range b.entries {
 		e := &b.entries[i]
-		if e.marks = b.log.implied(e.Seq); i < len(marks) {
+		e.marks = b.log.implied(e.Seq)
+		if i < len(marks) {
 			e.marks |= marks[i]
 		}
 		if e.marks&markGone == 0 {

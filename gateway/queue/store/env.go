@@ -141,7 +141,8 @@ func (e *Env) Committed() {
 		clear(ops)
 		done.Ops[i] = ops[:0]
 	}
-	if done.Bytes, done.arena = 0, done.arena[:0]; cap(done.arena) > keepArena {
+	done.Bytes, done.arena = 0, done.arena[:0]
+	if cap(done.arena) > keepArena {
 		done.arena = nil
 	}
 }

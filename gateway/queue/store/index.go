@@ -112,7 +112,8 @@ func (x *Index) extend() {
 	env, from := x.store.env, x.high
 	keys, err := env.reader.Scan(x.name, from, env.Limits.IndexPage)
 	check(err)
-	if x.open = len(keys) < env.Limits.IndexPage; !x.open {
+	x.open = len(keys) < env.Limits.IndexPage
+	if !x.open {
 		x.high = keys[len(keys)-1]
 	}
 	present := make(map[string]bool, len(keys))

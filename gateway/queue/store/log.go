@@ -154,7 +154,8 @@ func (l *Log) implied(seq uint64) (marks byte) {
 }
 
 func (l *Log) flush() {
-	if l.changed = false; l.dropped {
+	l.changed = false
+	if l.dropped {
 		return
 	}
 	if l.tail != nil {
@@ -178,12 +179,14 @@ func (l *Log) flush() {
 
 func (l *Log) flushBlock(b *block) {
 	env := l.store.env
-	if b.touched = false; b.entries == nil {
+	b.touched = false
+	if b.entries == nil {
 		return // never written, or erased already
 	}
 	if b.live > 0 && b.needsMarks() {
 		l.store.write(spool.Op{Verb: spool.Put, In: l.marks.Key, Key: marksKey(b.id), Value: env.encode(b.appendMarks)})
-		if b.batch = env.building; !b.marked {
+		b.batch = env.building
+		if !b.marked {
 			b.marked = true
 			l.marked++
 		}
@@ -225,8 +228,13 @@ func (l *Log) readHead(head []byte) {
 	})
 }
 
-// Drop removes the log, whatever its length. Its timers are left to lapse.
+// Drop removes the log, whatever its length. Unless it is empty, it may leave timers behind.
 func (l *Log) Drop() {
+	for _, b := range l.touched {
+		if b != l.tail && b.entries != nil && b.wake != 0 {
+			l.store.CancelTimer(Timer{b.wake, l.ID, b.id})
+		}
+	}
 	l.cached.Scan(func(_ uint64, b *block) bool {
 		l.store.env.uncache(b)
 		return true
