@@ -43,7 +43,7 @@ func (t *track) rewind(at position) {
 		return
 	}
 	// A rank ends in its stamp, so nothing lies between this and at.
-	just := position{rank: at.rank[:len(at.rank)-8] + noteKey(at.seq-1)}
+	just := position{at.rank[:len(at.rank)-8] + noteKey(at.seq-1), at.seq - 1}
 	t.eachCursor(func(c *cursor) {
 		if just.before(c.passed) {
 			c.passed = just

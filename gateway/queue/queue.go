@@ -251,14 +251,14 @@ func (q *Queue) Change(s *Settings) {
 		q.Purge() // of nothing, but lanes are made for one type
 	}
 	q.Settings = s
+	if s.Access != old.Access || s.Partitions != old.Partitions {
+		q.reshapeBy = q.env.Now + int64(s.HandoffTimeout)
+		q.choresAt = q.env.Now
+	}
 	for _, c := range slices.Clone(q.consumers) {
 		if err := q.checkConsumer(&c.ConsumerOptions); err != nil && !c.keepsFilterFor(s) {
 			q.evict(c, err, false)
 		}
-	}
-	if s.Access != old.Access || s.Partitions != old.Partitions {
-		q.reshapeBy = q.env.Now + int64(s.HandoffTimeout)
-		q.choresAt = q.env.Now
 	}
 	q.offerAll()
 	q.dying = q.sideCount(limbo) > 0

@@ -63,12 +63,12 @@ func (q *Queue) embargoEnds() int64 {
 }
 
 func (q *Queue) liftEmbargo() {
-	for t := q.findSide(embargo); t != nil && t.log.Count() > 0 && !q.env.Tired(); {
-		e := t.log.Seek(t.log.First())
-		if delay := int64(q.Settings.DeliveryDelay); delay > 0 && int64(e.Seq)+delay > q.env.Now {
-			return
+	over := func() bool { return q.Settings.DeliveryDelay == 0 || q.embargoEnds() <= q.env.Now }
+	for t := q.findSide(embargo); t != nil && t.log.Count() > 0 && over() && !q.env.Tired(); {
+		// The read may show that the first message is later than was known.
+		if e := t.log.Seek(t.log.First()); over() {
+			q.advance(t, e, 0)
 		}
-		q.advance(t, e, 0)
 	}
 }
 
