@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/gateway/access"
-	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/retained"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/topics"
 )
@@ -26,7 +26,9 @@ type broker struct {
 	// is in place, so that a revocation finds it.
 	granting sync.RWMutex
 	catalogue
-	routes topics.Index[*route]
+	routes   topics.Index[*route]
+	sessions sessions
+	retained *retained.Set
 
 	alerts    alertBoard
 	undertake undertaker
@@ -45,16 +47,35 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 	b.engine = engine
 	stop := context.AfterFunc(ctx, engine.Close)
 	defer stop()
-	var queues []queue.Definition
-	if queues, err = b.loadCatalogue(engine.Context()); err == nil {
-		err = engine.Start(queues)
-	}
-	if err != nil {
+	if err := b.load(engine.Context()); err != nil {
 		b.close()
 		return nil, err
 	}
 	b.workers.Go(b.announceAlerts)
+	b.workers.Go(b.keepSessions)
 	return b, nil
+}
+
+// load reads the spool, and starts the engine.
+func (b *broker) load(ctx context.Context) error {
+	if err := b.sessions.init(b.options.SessionQuota); err != nil {
+		return err
+	}
+	named, err := b.loadCatalogue(ctx)
+	if err != nil {
+		return err
+	}
+	if b.retained, err = retained.Load(ctx, b.options.Spool); err != nil {
+		return err
+	}
+	unnamed, cutOff, err := b.loadSessions(ctx)
+	if err != nil {
+		return err
+	}
+	if err := b.engine.Start(append(named, unnamed...)); err != nil {
+		return err
+	}
+	return b.store(cutOff)
 }
 
 func (b *broker) close() {

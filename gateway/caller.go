@@ -164,9 +164,9 @@ func (s *standing) checkOwner(q *queueSpec, action string) error {
 	return message.Errorf(message.Forbidden, "only the owner of queue %s or an admin may %s", q.Name, action)
 }
 
-// checkSender is the rule for putting messages straight into a queue.
+// checkSender is the rule for putting messages straight into a queue. Any user may reply to a temporary one.
 func (s *standing) checkSender(q *queueSpec) error {
-	if s.owns(q) || s.CanPublishToQueue(q.Name) {
+	if s.owns(q) || s.CanPublishToQueue(q.Name) || q.holder != nil && s.spec.ID != 0 {
 		return nil
 	}
 	return message.Errorf(message.Forbidden, "user %q needs to own queue %s, or a publish right on $queue/%[2]s", s.spec.Name, q.Name)

@@ -52,6 +52,8 @@ type queueSpec struct {
 	Config      queue.Config `json:"config"`
 
 	settings *queue.Settings
+	// holder is the connection that a temporary queue ends with.
+	holder *Client
 }
 
 func (s *queueSpec) definition() queue.Definition {

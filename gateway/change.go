@@ -117,6 +117,9 @@ func (c *change) install() error {
 		narrowed = slices.Collect(maps.Keys(b.queuesByID))
 	}
 	b.mu.Unlock()
+	if b.shadowGroups(c.queues); usersChanged {
+		b.sessions.reviewSoon()
+	}
 	return b.revoke(narrowed)
 }
 

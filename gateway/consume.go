@@ -20,20 +20,37 @@ type Consumer struct {
 // Bind makes sink a consumer of a named queue; options.User is set here. The
 // sink may get deliveries before Bind returns.
 func (c *Caller) Bind(name string, options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
+	return c.bind(name, nil, options, sink)
+}
+
+func (c *Caller) bind(name string, client *Client, options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
 	c.b.granting.RLock()
 	defer c.b.granting.RUnlock()
-	spec, err := c.queue(name, access.Consume)
+	spec, err := c.consumable(name, client)
 	if err != nil {
 		return nil, err
 	}
 	if options.User = c.standing().spec.ID; options.Filter != nil && options.Filter.String() == "#" {
 		options.Filter = nil // it covers $ topics too
 	}
-	binding, err := c.b.engine.Bind(spec.ID, options, sink)
+	return c.b.bind(spec.ID, options, sink)
+}
+
+func (b *broker) bind(id queue.ID, options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
+	binding, err := b.engine.Bind(id, options, sink)
 	if err != nil {
 		return nil, err
 	}
-	return &Consumer{c.b.engine, binding}, nil
+	return &Consumer{b.engine, binding}, nil
+}
+
+// consumable returns a queue that the caller may consume from, through a client or with none.
+func (c *Caller) consumable(name string, client *Client) (*queueSpec, error) {
+	spec, err := c.queue(name, access.Consume)
+	if err == nil && spec.holder != nil && spec.holder != client {
+		return nil, message.Errorf(message.Forbidden, "queue %s is temporary, and only the connection that made it may consume from it", name)
+	}
+	return spec, err
 }
 
 // Stop ends the deliveries. What is open can still be settled.
@@ -46,6 +63,18 @@ func (c *Consumer) Unbind(lost bool) { c.engine.Unbind(c.binding, lost) }
 // Settle answers deliveries that the caller's own sinks were given, and keeps
 // the slice. It does not wait; the answers are stored within a moment.
 func (c *Caller) Settle(settlements []queue.Settlement) { c.b.engine.Settle(settlements) }
+
+// giveBack returns deliveries that never reached the consumer.
+func (c *Caller) giveBack(deliveries []queue.Delivery) {
+	if len(deliveries) == 0 {
+		return
+	}
+	unsent := make([]queue.Settlement, len(deliveries))
+	for i, d := range deliveries {
+		unsent[i] = queue.Settlement{Receipt: d.Receipt, Outcome: queue.Unsent}
+	}
+	c.Settle(unsent)
+}
 
 // The limits of a [Receive].
 const (
@@ -65,7 +94,7 @@ type Receive struct {
 
 // Receive returns messages as soon as there are any, or none after the wait.
 func (c *Caller) Receive(ctx context.Context, name string, r Receive) (deliveries []queue.Delivery, standby bool, err error) {
-	spec, err := c.queue(name, access.Consume)
+	spec, err := c.consumable(name, nil)
 	switch {
 	case err != nil:
 		return nil, false, err
@@ -88,11 +117,7 @@ func (c *Caller) Receive(ctx context.Context, name string, r Receive) (deliverie
 	}
 	// The caller may have lost its right, or gone, while it waited.
 	if _, err = c.queue(name, access.Consume); err != nil || ctx.Err() != nil {
-		unsent := make([]queue.Settlement, len(pulled.Deliveries))
-		for i, d := range pulled.Deliveries {
-			unsent[i] = queue.Settlement{Receipt: d.Receipt, Outcome: queue.Unsent}
-		}
-		c.Settle(unsent)
+		c.giveBack(pulled.Deliveries)
 		return nil, false, err
 	}
 	return pulled.Deliveries, pulled.Standby, nil

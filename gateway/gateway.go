@@ -27,6 +27,8 @@ type Options struct {
 	MaxMessageSize int64
 	// SpoolLimit, unless 0, bounds the bytes that all queues hold together.
 	SpoolLimit int64
+	// SessionQuota bounds the bytes that wait for one MQTT session; 0 is 100 MB.
+	SessionQuota int64
 	// AllowOpenMode makes everyone an admin while no user exists.
 	AllowOpenMode bool
 	// Declared is applied before the first call is served.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/outbox"
+	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/topics"
 )
@@ -24,7 +27,8 @@ const publishPatience = 30 * time.Second
 
 // Publication is one publish and, once it is done, its outcome.
 type Publication struct {
-	// Message passes to the gateway, which sets its ID and PublishedAt.
+	// Message passes to the gateway, which sets its ID and PublishedAt. A
+	// [Client] may leave it nil, to change a mark or only to be answered in turn.
 	Message *message.Message
 	// Unheard says that the sender cannot be told of a refusal, so a full
 	// queue goes without the message and the others still get it.
@@ -36,6 +40,20 @@ type Publication struct {
 
 	call  shard.Publish
 	first [1]shard.Target
+	// mark, unless 0, is opened or closed with the publication.
+	mark  Mark
+	opens bool
+	// order is an opened mark's place, and subscribed the sessions' count when the targets were found.
+	order, subscribed uint64
+	ack               *queue.Receipt
+	// retains says that the retained set awaits the outcome, and heard that live subscribers got the message.
+	retains, heard bool
+}
+
+// SetMark has a persistent session open or close a QoS 2 exchange in the same
+// commit as a [Client]'s publication and, unless it is nil, the ack of a delivery.
+func (p *Publication) SetMark(mark Mark, open bool, ack *queue.Receipt) {
+	p.mark, p.opens, p.ack = mark, open, ack
 }
 
 // ID is the stored message's: for a duplicate, that of the first.
@@ -73,18 +91,28 @@ const (
 // Publisher is an ordered line of publications from one caller.
 type Publisher struct {
 	caller *Caller
+	// client is nil unless the line is an MQTT connection's.
+	client *Client
+	manner Manner
 	stream shard.Stream
 	done   func([]*Publication)
-	routes []*route
 
 	mu   sync.Mutex
 	line []*Publication
+	// unfinished also counts those that have left the line, until done has had them.
+	unfinished int
+	finished   sync.Cond
+	// stopped says that the engine refuses whatever follows.
+	stopped bool
+	lagging map[*outbox.Box]struct{}
 }
 
 // NewPublisher starts a line. done gets each publication in order, once it is
-// stored or refused. It must not block, wait for the gateway or keep the slice.
+// stored or refused, perhaps before Publish returns. It must not block, wait
+// for the gateway or keep the slice.
 func (c *Caller) NewPublisher(manner Manner, done func([]*Publication)) *Publisher {
-	p := &Publisher{caller: c, done: done}
+	p := &Publisher{caller: c, manner: manner, done: done}
+	p.finished.L = &p.mu
 	switch p.stream.Done = p.finish; manner {
 	case Answered:
 		p.stream.Hold = publishPatience
@@ -101,73 +129,118 @@ func (c *Caller) NewPublisher(manner Manner, done func([]*Publication)) *Publish
 // time may call it. If it fails, done is not called for these.
 func (p *Publisher) Publish(publications []*Publication) error {
 	b, s, now := p.caller.b, p.caller.standing(), time.Now().UnixNano()
-	calls := make([]*shard.Publish, len(publications))
-	for i, pub := range publications {
+	a, needsEngine := audiences.Get().(*audience), false
+	defer audiences.Put(a)
+	for _, pub := range publications {
 		pub.call = shard.Publish{Err: pub.Err, Targets: pub.first[:0]}
-		if calls[i], pub.call.Unheard = &pub.call, pub.Unheard; pub.Err == nil {
+		call := &pub.call
+		if call.Unheard = pub.Unheard; pub.Err == nil && pub.Message != nil {
 			pub.Message.PublishedAt = now
-			pub.call.Err = p.prepare(s, pub)
+			call.Err = p.prepare(s, pub, a)
 		}
+		if pub.mark != 0 && p.client.session.queue != 0 {
+			p.prepareMark(pub)
+		}
+		needsEngine = needsEngine || call.Err != nil || len(call.Targets)+len(call.Records) > 0 || pub.retains
 	}
 	p.mu.Lock()
+	if !needsEngine && p.unfinished == 0 && !p.stopped && b.engine.Context().Err() == nil {
+		p.mu.Unlock()
+		p.completeAtOnce(publications, a)
+		return nil
+	}
 	defer p.mu.Unlock()
+	calls := make([]*shard.Publish, len(publications))
+	for i, pub := range publications {
+		calls[i] = &pub.call
+	}
 	if !b.engine.Publish(&p.stream, calls) {
 		return shard.ErrUnavailable
 	}
-	p.line = append(p.line, publications...)
+	p.line, p.unfinished = append(p.line, publications...), p.unfinished+len(publications)
 	return nil
 }
 
 // Abandon says that the sender is gone: what would have to wait for room is refused.
 func (p *Publisher) Abandon() { p.caller.b.engine.Abandon(&p.stream) }
 
-// prepare checks a publication and finds its queues.
-func (p *Publisher) prepare(s *standing, pub *Publication) error {
-	b, m, call := p.caller.b, pub.Message, &pub.call
+// Drain abandons the line, and waits until done has had every publication.
+func (p *Publisher) Drain() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.unfinished > 0 {
+		p.Abandon()
+	}
+	for p.unfinished > 0 {
+		p.finished.Wait()
+	}
+}
+
+// Awaits reports whether a publication with this Ref is under way.
+func (p *Publisher) Awaits(ref uint32) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.line, func(pub *Publication) bool { return pub.Ref == ref })
+}
+
+// checkPublication says why s may not publish m. If m's topic names a queue,
+// it returns that, and leaves m as the queue should get it.
+func (b *broker) checkPublication(s *standing, m *message.Message) (direct *queueSpec, err error) {
 	if err := topics.ValidateTopic(m.Topic); err != nil {
-		return message.BadField("topic", "%v", err)
+		return nil, message.BadField("topic", "%v", err)
 	}
 	if limit := b.options.MaxMessageSize; int64(len(m.Payload)) > limit {
-		return message.Errorf(message.TooLarge, "the payload has %d bytes, and --max-message-size is %d", len(m.Payload), limit)
+		return nil, message.Errorf(message.TooLarge, "the payload has %d bytes, and --max-message-size is %d", len(m.Payload), limit)
+	}
+	if address, ok := strings.CutPrefix(m.Topic, QueuePrefix); ok {
+		name, topic, _ := strings.Cut(address, "/")
+		if direct = b.findQueue(name); direct == nil {
+			return nil, noSuchQueue(name)
+		}
+		m.Topic, m.Retain = cmp.Or(topic, name), false
+		return direct, s.checkSender(direct)
+	}
+	if s != operator && strings.HasPrefix(m.Topic, "$SYS/") {
+		return nil, message.Errorf(message.Forbidden, "only Sluice itself publishes under $SYS/")
+	}
+	if !s.CanPublish(m.Topic) {
+		return nil, message.Errorf(message.Forbidden, "user %q has no publish right that covers %.200q", s.spec.Name, m.Topic)
+	}
+	return nil, nil
+}
+
+// prepare checks a publication and finds its queues.
+func (p *Publisher) prepare(s *standing, pub *Publication, a *audience) error {
+	b, m, call := p.caller.b, pub.Message, &pub.call
+	address := m.Topic
+	direct, err := b.checkPublication(s, m)
+	if err != nil {
+		return err
 	}
 	if call.Message = m; m.Client == "" {
 		m.Client = cmp.Or(p.caller.client, s.spec.Name)
 	}
 	if m.DedupID != "" {
-		call.Dedup = dedupKey(s.spec.ID, m.Topic, m.DedupID)
+		call.Dedup = dedupKey(s.spec.ID, address, m.DedupID)
 	}
-	if address, direct := strings.CutPrefix(m.Topic, QueuePrefix); direct {
-		return b.aimAtQueue(s, call, address)
-	}
-	if s != operator && strings.HasPrefix(m.Topic, "$SYS/") {
-		return message.Errorf(message.Forbidden, "only Sluice itself publishes under $SYS/")
-	}
-	if !s.CanPublish(m.Topic) {
-		return message.Errorf(message.Forbidden, "user %q has no publish right that covers %.200q", s.spec.Name, m.Topic)
-	}
-	p.routes = b.routes.Match(m.Topic, p.routes[:0])
-	for _, r := range p.routes {
-		if spec := r.load(); spec.settings.Selects(m) {
-			call.Targets = append(call.Targets, shard.Target{Queue: spec.ID})
+	if call.Direct = direct != nil; call.Direct {
+		if direct.settings.Selects(m) {
+			call.Targets = append(call.Targets, shard.Target{Queue: direct.ID})
 		}
+		return nil
 	}
+	if pub.retains = m.Retain; m.Retain {
+		pub.subscribed, call.Retained = b.sessions.subscribed.Load(), b.retained.Begin(m)
+	}
+	p.findTargets(call, a)
 	return nil
 }
 
-func (b *broker) aimAtQueue(s *standing, call *shard.Publish, address string) error {
-	name, topic, _ := strings.Cut(address, "/")
-	spec := b.findQueue(name)
-	if spec == nil {
-		return noSuchQueue(name)
+func (p *Publisher) prepareMark(pub *Publication) {
+	if pub.opens {
+		pub.order = p.caller.b.engine.NewID()
 	}
-	if err := s.checkSender(spec); err != nil {
-		return err
-	}
-	m := call.Message
-	if m.Topic, m.Retain, call.Direct = cmp.Or(topic, name), false, true; spec.settings.Selects(m) {
-		call.Targets = append(call.Targets, shard.Target{Queue: spec.ID})
-	}
-	return nil
+	pub.call.Records, pub.call.Ack = []shard.Record{p.client.session.markRecord(pub.mark, pub.order)}, pub.ack
 }
 
 // dedupKey is short whatever the id's length, and the same id from another user or topic differs.
@@ -185,9 +258,40 @@ func (p *Publisher) finish(calls []*shard.Publish) {
 		p.line = nil
 	}
 	p.mu.Unlock()
+	refused := false
 	for _, pub := range done {
-		pub.Err = pub.call.Err
+		if pub.Err = pub.call.Err; pub.Err != nil {
+			refused = refused || !pub.Unheard
+		} else if len(pub.call.Records) > 0 {
+			p.client.session.setMark(pub.mark, pub.order)
+		}
 	}
+	a := audiences.Get().(*audience)
+	p.complete(done, a)
+	audiences.Put(a)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = p.stopped || refused && p.manner == Unrefusable
+	if p.unfinished -= len(done); p.unfinished == 0 {
+		p.finished.Broadcast()
+	}
+}
+
+// completeAtOnce serves publications that need nothing stored.
+func (p *Publisher) completeAtOnce(publications []*Publication, a *audience) {
+	id := message.ID{Node: rand.Uint32()}
+	for i, pub := range publications {
+		if m := pub.Message; m != nil {
+			id.Stamp = uint64(m.PublishedAt) + uint64(i)
+			m.ID = id
+		}
+	}
+	p.complete(publications, a)
+}
+
+func (p *Publisher) complete(done []*Publication, a *audience) {
+	p.fanOut(done, a)
 	p.caller.b.counters.count(done)
 	p.done(done)
 }
@@ -225,15 +329,17 @@ type counters struct {
 }
 
 func (c *counters) count(done []*Publication) {
-	var unrouted, refused int64
+	var published, unrouted, refused int64
 	for _, pub := range done {
 		if pub.Err != nil {
 			refused++
-		} else if len(pub.call.Targets) == 0 {
-			unrouted++
+		} else if pub.Message != nil {
+			if published++; len(pub.call.Targets) == 0 && !pub.heard && !pub.retains {
+				unrouted++
+			}
 		}
 	}
-	c.published.Add(int64(len(done)) - refused)
+	c.published.Add(published)
 	c.unrouted.Add(unrouted)
 	c.refused.Add(refused)
 }

@@ -74,6 +74,9 @@ func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (qu
 	if err := spec.compile(); err != nil {
 		return err
 	}
+	if spec.holder != nil && (spec.Config.Durable || spec.Config.DeadQueue != queue.NoDeadQueue) {
+		return message.BadField("durable", "a temporary queue cannot be durable or have a dead_queue")
+	}
 	others := spec.Config
 	if others.Subscriptions, others.Selector = before.Subscriptions, before.Selector; !reflect.DeepEqual(others, before) {
 		if err := s.checkOwner(old, "change settings other than subscriptions and selector"); err != nil {

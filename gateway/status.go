@@ -5,6 +5,7 @@ type Status struct {
 	Published int64 `json:"published" doc:"Publishes accepted."`
 	Unrouted  int64 `json:"unrouted" doc:"Those of them that reached no queue or subscriber."`
 	Refused   int64 `json:"refused" doc:"Publishes refused."`
+	Retained  int   `json:"retained" doc:"Retained messages held."`
 	SpoolHeld int64 `json:"spool_held" doc:"About how many bytes the queues' messages take."`
 	SpoolRoom int64 `json:"spool_room" doc:"How many more bytes may be published."`
 }
@@ -18,6 +19,6 @@ func (c *Caller) Status() (Status, error) {
 	counters := &c.b.counters
 	return Status{
 		Published: counters.published.Load(), Unrouted: counters.unrouted.Load(), Refused: counters.refused.Load(),
-		SpoolHeld: space.Held, SpoolRoom: space.Room,
+		Retained: c.b.retained.Len(), SpoolHeld: space.Held, SpoolRoom: space.Room,
 	}, err
 }

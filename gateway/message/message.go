@@ -5,6 +5,7 @@ package message
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"math"
 	"time"
 )
 
@@ -98,6 +99,14 @@ func (m *Message) Property(name string) (value string, ok bool) {
 	return "", false
 }
 
+// Expiry is when the publisher's time to live runs out, in Unix nanoseconds; 0 is never.
+func (m *Message) Expiry() int64 {
+	if m.TTL == 0 {
+		return 0
+	}
+	return m.PublishedAt + min(int64(m.TTL), math.MaxInt64-m.PublishedAt)
+}
+
 // Size is what the message counts for against a quota.
 func (m *Message) Size() int {
 	n := len(m.Topic) + len(m.Payload) + len(m.Key) + len(m.ContentType) + len(m.ResponseTopic) + len(m.CorrelationData)
@@ -127,10 +136,14 @@ func idFrom(b []byte) ID {
 }
 
 func (id ID) String() string {
-	var raw [idBytes]byte
 	var text [2 * idBytes]byte
-	hex.Encode(text[:], id.append(raw[:0]))
-	return string(text[:])
+	return string(id.AppendTo(text[:0]))
+}
+
+// AppendTo appends the id's text to b.
+func (id ID) AppendTo(b []byte) []byte {
+	var raw [idBytes]byte
+	return hex.AppendEncode(b, id.append(raw[:0]))
 }
 
 // ParseID reads what [ID.String] wrote.

@@ -46,6 +46,9 @@ func (e *Engine) start(store bool, work func() error) Pending {
 // ask runs work and waits. What work sets may be read only if ask succeeds.
 func (e *Engine) ask(work func() error) error { return e.start(false, work).Wait() }
 
+// Sync waits until the calls submitted before it are applied, or the engine has ended.
+func (e *Engine) Sync() { _ = e.ask(func() error { return nil }) }
+
 // on runs work on a queue, and returns its result; with store, once it is stored.
 func on[T any](e *Engine, id queue.ID, store bool, work func(*queue.Queue) (T, error)) (T, error) {
 	var result, none T

@@ -21,11 +21,25 @@ type pending struct {
 	number  uint64
 	slots   []*slot
 	streams []*Stream
+	turns   []turn
 	waiters []chan<- error
 	// An urgent commit starts as soon as it can, any other at by.
 	urgent bool
 	by     int64
 	bytes  int
+}
+
+// turn is a publish that must be done before those of later turns.
+type turn struct {
+	stream *Stream
+	last   *Publish
+}
+
+func (c *pending) takeTurn(s *Stream, p *Publish) {
+	if n := len(c.turns); n > 0 && c.turns[n-1].stream == s {
+		c.turns = c.turns[:n-1]
+	}
+	c.turns = append(c.turns, turn{s, p})
 }
 
 // committer is the loop's side of the group commit.
@@ -148,6 +162,9 @@ func (e *Engine) committed() {
 	done := &e.running
 	e.busy, e.stored, done.bytes = false, done.number, 0
 	e.node.Committed()
+	for _, t := range done.turns {
+		e.completeThrough(t.stream, t.last)
+	}
 	for _, s := range done.streams {
 		e.complete(s)
 	}
@@ -160,6 +177,7 @@ func (e *Engine) committed() {
 			e.touch(s)
 		}
 	}
+	clear(done.turns)
 	clear(done.streams)
 	clear(done.slots)
 }

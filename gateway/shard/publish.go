@@ -15,6 +15,12 @@ type Publish struct {
 	// Targets names each queue at most once.
 	Targets []Target
 	Records []Record
+	// Retained is one more record, which the engine sets to nil and leaves out
+	// if the publish is a duplicate, or is Unheard and finds no room. Publishes
+	// that write one are done in the order of their writes, whatever their streams.
+	Retained *Record
+	// Ack, unless nil, is a delivery to ack in the same commit.
+	Ack *queue.Receipt
 	// Direct says that a target which no longer exists is an error.
 	Direct bool
 
@@ -85,6 +91,18 @@ func (e *Engine) admit(p *Publish) refusal {
 	if p.Message != nil {
 		waits = e.enqueue(p, verdicts) || waits
 	}
+	if p.Original != (message.ID{}) {
+		p.Retained = nil
+	}
+	if p.Retained != nil {
+		waits = true
+		e.write([]Record{*p.Retained})
+	}
+	if p.Ack != nil {
+		if s := e.queue(p.Ack.Queue); s != nil {
+			s.q.Settle(&queue.Settlement{Receipt: *p.Ack, Outcome: queue.Ack})
+		}
+	}
 	if e.write(p.Records); waits {
 		p.awaits = e.next.number
 	}
@@ -99,15 +117,15 @@ func (e *Engine) reserve(p *Publish, verdicts []queue.Verdict, accepted int64) b
 		return true
 	}
 	var recorded int64
-	for _, r := range p.Records {
-		recorded += int64(len(r.Value))
+	if p.Retained != nil {
+		recorded = int64(len(p.Retained.Value))
 	}
 	needed := recorded + accepted*queue.Footprint(1, int64(p.Message.Size()))
 	if needed == 0 || needed <= e.room() || p.Moved {
 		e.space.free -= needed
 		return true
 	}
-	if recorded > max(e.room(), 0) && p.Message.Retain && !p.Unheard {
+	if recorded > max(e.room(), 0) && !p.Unheard {
 		return false
 	}
 	for i, t := range p.Targets {
@@ -121,7 +139,7 @@ func (e *Engine) reserve(p *Publish, verdicts []queue.Verdict, accepted int64) b
 		}
 	}
 	if p.Unheard && recorded > max(e.room(), 0) {
-		p.Records = nil
+		p.Retained = nil
 	}
 	return true
 }

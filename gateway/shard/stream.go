@@ -90,6 +90,9 @@ func (e *Engine) proceed(s *Stream) {
 		if s.admitted++; p.awaits > s.awaits {
 			s.awaits, e.next.streams = p.awaits, append(e.next.streams, s)
 		}
+		if p.Retained != nil && p.Err == nil {
+			e.next.takeTurn(s, p)
+		}
 		e.relieve()
 	}
 	e.complete(s)
@@ -146,9 +149,12 @@ func (e *Engine) retryAllParked() {
 }
 
 // complete reports the publishes at the head of a stream that are done.
-func (e *Engine) complete(s *Stream) {
+func (e *Engine) complete(s *Stream) { e.completeThrough(s, nil) }
+
+// completeThrough is complete, but goes no further than last.
+func (e *Engine) completeThrough(s *Stream, last *Publish) {
 	n := 0
-	for n < s.admitted && s.line[n].awaits <= e.stored {
+	for n < s.admitted && s.line[n].awaits <= e.stored && (n == 0 || s.line[n-1] != last) {
 		n++
 	}
 	if n == 0 {

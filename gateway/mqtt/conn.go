@@ -1,0 +1,310 @@
+package mqtt
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/queue"
+)
+
+const (
+	// endGrace is how long a connection that was told to end still reads, so
+	// that the acks and the DISCONNECT that had arrived are not lost.
+	endGrace = 50 * time.Millisecond
+	// lingerTimeout is how long a client has to take its last packets.
+	lingerTimeout = 2 * time.Second
+)
+
+// stream carries MQTT's bytes.
+type stream = io.ReadWriter
+
+// conn is one connection. The fields up to the first lock are set by the time
+// the client is, and then change only in the reader.
+type conn struct {
+	server *Server
+	stream stream
+	// socket is the TCP connection under the stream.
+	socket net.Conn
+	framer framer
+
+	client  *gateway.Client
+	id      string
+	version byte
+	bridge  bool
+	// terse says that the client wants no reason strings in acks [MQTT-3.1.2-29].
+	terse bool
+	// maxPacket is the size of the largest packet that the client takes.
+	maxPacket int
+	farewell  gateway.Farewell
+	// aliases are the client's own.
+	aliases map[uint16]string
+	// unwatch stops watching the caller's context.
+	unwatch func() bool
+
+	// heard is the server's clock at the last read, and patience how long the next may take; 0 is for ever.
+	heard, patience atomic.Int64
+	writer          atomic.Int32
+	ending          atomic.Bool
+
+	// sending is taken by the reader and the writer, never by the engine's loop.
+	sending sync.Mutex
+	flights
+
+	// mu is taken last, and only briefly.
+	mu sync.Mutex
+	// room is signalled when there may be room for more input.
+	room   sync.Cond
+	reason error
+	// answers holds the encoded packets, other than PUBLISH, that wait to be written.
+	answers *bytes.Buffer
+	// flushed, once set, is closed when answers has been written for the last time.
+	flushed chan struct{}
+	intake
+}
+
+func newConn(s *Server, stream stream, socket net.Conn) *conn {
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	c := &conn{server: s, stream: stream, socket: socket, maxPacket: largestPacket}
+	c.framer.from, c.framer.limit, c.room.L, c.paused = stream, maxConnectBytes, &c.mu, true
+	c.heard.Store(s.clock.Load())
+	c.patience.Store(int64(connectTimeout))
+	return c
+}
+
+// burst is what one read brought, on its way to the gateway.
+type burst struct {
+	packet              packets.Packet
+	publications, notes []*gateway.Publication
+	settlements         []queue.Settlement
+	// bytes and unanswered are what publications adds to the intake.
+	bytes, unanswered int
+	// landed says that the window has more room.
+	landed bool
+}
+
+var bursts = sync.Pool{New: func() any { return new(burst) }}
+
+// read serves a connection from its CONNACK to its end.
+func (c *conn) read() {
+	var err error
+	for err == nil {
+		if err = c.handleArrived(); err == nil {
+			c.awaitRoom()
+			err = c.fill()
+		}
+	}
+	c.close(err)
+}
+
+func (c *conn) fill() error {
+	err := c.framer.fill()
+	if err == nil {
+		c.heard.Store(c.server.clock.Load())
+		return nil
+	}
+	if _, ours := errors.AsType[packets.Code](err); ours {
+		return err
+	}
+	return errors.Join(errLost, err)
+}
+
+func (c *conn) handleArrived() error {
+	f, ok, err := c.framer.next()
+	if !ok {
+		return err
+	}
+	b := bursts.Get().(*burst)
+	for ok {
+		if err = decode(&b.packet, f, c.version); err == nil {
+			err = c.handle(b)
+		}
+		if err != nil {
+			break
+		}
+		f, ok, err = c.framer.next()
+	}
+	if failed := c.submit(b); err == nil {
+		err = failed
+	}
+	b.packet = packets.Packet{}
+	bursts.Put(b)
+	return err
+}
+
+func (c *conn) handle(b *burst) error {
+	switch pk := &b.packet; pk.FixedHeader.Type {
+	case packets.Publish:
+		return c.handlePublish(b)
+	case packets.Pubrel:
+		c.handleRelease(b)
+	case packets.Puback, packets.Pubrec, packets.Pubcomp:
+		c.handleAck(b)
+	case packets.Subscribe, packets.Unsubscribe:
+		if err := c.submit(b); err != nil {
+			return err
+		}
+		// It runs deep, and an idle connection would keep the stack that it grew.
+		outcome := make(chan error)
+		go func() { outcome <- c.handleFilters(pk) }()
+		return <-outcome
+	case packets.Pingreq:
+		*pk = packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Pingresp}}
+		c.answer(pk, (*packets.Packet).PingrespEncode, nil)
+	case packets.Disconnect:
+		return c.handleDisconnect(pk)
+	default:
+		return violation("a second CONNECT") // [MQTT-3.1.0-2]
+	}
+	return nil
+}
+
+// submit hands a burst to the gateway, and empties it.
+func (c *conn) submit(b *burst) (err error) {
+	if len(b.settlements) > 0 {
+		c.client.Settle(append([]queue.Settlement(nil), b.settlements...))
+		b.settlements = b.settlements[:0]
+	}
+	if b.landed {
+		b.landed = false
+		c.Wake()
+	}
+	if len(b.publications)+len(b.notes) == 0 {
+		return nil
+	}
+	c.mu.Lock()
+	c.outstanding += len(b.publications) + len(b.notes)
+	c.outstandingBytes += b.bytes
+	c.unanswered += b.unanswered
+	c.mu.Unlock()
+	if len(b.notes) > 0 {
+		err = c.client.Note(b.notes)
+	}
+	if len(b.publications) > 0 && err == nil {
+		err = c.client.Publish(b.publications)
+	}
+	clear(b.publications)
+	clear(b.notes)
+	b.publications, b.notes, b.bytes, b.unanswered = b.publications[:0], b.notes[:0], 0, 0
+	c.client.Pace()
+	return err
+}
+
+func (c *conn) handleDisconnect(pk *packets.Packet) error {
+	if p := &pk.Properties; p.SessionExpiryIntervalFlag {
+		if c.farewell.Expiry == 0 && p.SessionExpiryInterval != 0 {
+			return violation("a session that had no expiry interval cannot be given one at DISCONNECT")
+		}
+		c.farewell.Expiry = sessionExpiry(p.SessionExpiryInterval)
+	}
+	c.farewell.Withdrawn = pk.ReasonCode == 0 // [MQTT-3.14.4-3]
+	return errLeft
+}
+
+// End implements [gateway.Peer]. The first reason is the one that counts.
+func (c *conn) End(reason error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.end(reason)
+}
+
+func (c *conn) end(reason error) {
+	if c.reason == nil {
+		c.reason = reason
+		c.ending.Store(true)
+		c.room.Signal()
+		_ = c.socket.SetReadDeadline(time.Now().Add(endGrace)) // it fails on a closed socket, which ends the reader too
+	}
+}
+
+// abort closes the socket, which frees the reader and the writer.
+func (c *conn) abort() { _ = c.socket.Close() }
+
+// sweep ends a connection that has been silent for too long [MQTT-3.1.2-22].
+func (c *conn) sweep(now time.Duration) {
+	silence := now - time.Duration(c.heard.Load())
+	if patience := time.Duration(c.patience.Load()); patience != 0 && silence > patience+tick {
+		c.End(errSilent)
+	}
+	if silence > time.Second && silence <= 3*time.Second {
+		c.shrink()
+	}
+}
+
+// close ends a connection that has a session, once its reader has stopped.
+func (c *conn) close(cause error) {
+	c.End(cause)
+	c.unwatch()
+	c.pause(true)
+	c.mu.Lock()
+	reason := c.reason
+	c.mu.Unlock()
+	if errors.Is(cause, errLeft) && !errors.Is(reason, errRefused) {
+		reason = cause
+	}
+	c.farewell.Lost = !errors.Is(cause, errLeft) && !errors.Is(reason, errShuttingDown)
+	c.client.Close(c.farewell)
+
+	level := slog.LevelWarn
+	switch {
+	case errors.Is(reason, errLeft), errors.Is(reason, errLost), errors.Is(reason, errShuttingDown):
+		level = slog.LevelDebug
+	case errors.Is(reason, errSilent), errors.Is(reason, gateway.ErrTakenOver), errors.Is(reason, gateway.ErrDismissed):
+		level = slog.LevelInfo
+	}
+	c.log(level, "an MQTT connection ended", "reason", reason)
+	if c.version == 5 && !errors.Is(reason, errLeft) && !errors.Is(reason, errLost) {
+		pk := &packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Disconnect}, ReasonCode: codesOf(reason).disconnect}
+		c.answer(pk, (*packets.Packet).DisconnectEncode, reason)
+	}
+	c.hangUp()
+}
+
+// hangUp writes the last packets and closes the socket. It first reads the
+// socket dry: closing on unread bytes would reset it, and destroy those packets.
+func (c *conn) hangUp() {
+	defer c.server.forget(c)
+	defer c.abort()
+	defer time.AfterFunc(lingerTimeout, c.abort).Stop()
+	c.End(errLost)
+	c.framer.release()
+	flushed := make(chan struct{})
+	c.mu.Lock()
+	c.flushed = flushed
+	c.mu.Unlock()
+	c.Wake()
+	<-flushed
+	// The client may be gone, so none of these can be relied on.
+	type halfCloser interface{ CloseWrite() error }
+	if half, ok := c.stream.(halfCloser); ok {
+		_ = half.CloseWrite()
+	}
+	if half, ok := c.socket.(halfCloser); ok {
+		_ = half.CloseWrite()
+	}
+	for {
+		const quiet = 250 * time.Millisecond
+		_ = c.socket.SetReadDeadline(time.Now().Add(quiet))
+		if _, err := c.socket.Read(c.framer.small[:]); err != nil {
+			return
+		}
+	}
+}
+
+func (c *conn) log(level slog.Level, text string, args ...any) {
+	const longestID = 200
+	if log := c.server.options.Log; log.Enabled(c.server.ctx, level) {
+		log.Log(c.server.ctx, level, text, append([]any{"client", c.id[:min(len(c.id), longestID)], "address", c.socket.RemoteAddr().String()}, args...)...)
+	}
+}
