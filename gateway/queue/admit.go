@@ -201,30 +201,3 @@ func (q *Queue) expiry(a *Arrival) int64 {
 	}
 	return from + min(int64(ttl), math.MaxInt64-from)
 }
-
-// dropOldest removes the oldest message that is neither open nor dying.
-func (q *Queue) dropOldest() bool {
-	for {
-		var oldest *track
-		from := store.End
-		for _, t := range q.tracks {
-			if first := max(t.log.First(), t.ringFrom); t.role != limbo && first < from && first <= q.newest {
-				oldest, from = t, first
-			}
-		}
-		if oldest == nil {
-			return false
-		}
-		switch e := oldest.log.Seek(from); {
-		case e == nil:
-			oldest.ringFrom = q.newest + 1
-		case e.Seq > from: // another track may have an older one
-			oldest.ringFrom = e.Seq
-		case e.IsOpen():
-			oldest.ringFrom = e.Seq + 1
-		default:
-			q.remove(oldest, e, Discarded)
-			return true
-		}
-	}
-}

@@ -104,7 +104,7 @@ func ParseReceipt(text string) (Receipt, error) {
 	raw, err := base64.RawURLEncoding.DecodeString(text)
 	f := message.ReadFields(raw)
 	r := Receipt{ID(f.Uint()), ConsumerID(f.Uint()), f.Uint(), uint32(f.Uint())}
-	if err != nil || f.Err() != nil {
+	if err != nil || r.String() != text {
 		return Receipt{}, message.Errorf(message.Invalid, "%.64q is not a receipt", text)
 	}
 	return r, nil

@@ -13,6 +13,9 @@ import (
 // maxOpenBytes is the size of a consumer's open messages past which it is sent no more.
 const maxOpenBytes = 64 << 20
 
+// maxVacant is how many audiences without members a queue remembers.
+const maxVacant = 16
+
 type consumer struct {
 	ConsumerOptions
 	id ConsumerID
@@ -140,7 +143,12 @@ func (q *Queue) joinAudience(c *consumer, below int32) {
 			wanted.selectorText = c.Selector.String()
 		}
 	}
-	i := slices.IndexFunc(q.audiences, func(a *audience) bool { return a.audienceKey == wanted.audienceKey })
+	same := func(a *audience) bool { return a.audienceKey == wanted.audienceKey }
+	if i := slices.IndexFunc(q.vacant, same); i >= 0 {
+		q.audiences = append(q.audiences, q.vacant[i])
+		q.vacant = slices.Delete(q.vacant, i, i+1)
+	}
+	i := slices.IndexFunc(q.audiences, same)
 	if i < 0 {
 		wanted.selective = wanted.audienceKey != audienceKey{}
 		i, q.audiences = len(q.audiences), append(q.audiences, &wanted)
@@ -157,10 +165,16 @@ func (q *Queue) leaveAudience(c *consumer) {
 		return
 	}
 	q.audiences = slices.DeleteFunc(q.audiences, func(other *audience) bool { return other == a })
-	if a.selective {
+	if !a.selective {
+		return
+	}
+	// It keeps its cursors for a while, or each pull with a selector would read the whole backlog.
+	q.vacant = append(q.vacant, a)
+	if len(q.vacant) > maxVacant {
 		for _, t := range q.tracks {
-			delete(t.cursors, a)
+			delete(t.cursors, q.vacant[0])
 		}
+		q.vacant = slices.Delete(q.vacant, 0, 1)
 	}
 }
 

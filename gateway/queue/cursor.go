@@ -1,6 +1,8 @@
 package queue
 
 import (
+	"math"
+
 	"github.com/tidwall/btree"
 
 	"github.com/sluice/sluice/gateway/message"
@@ -30,54 +32,50 @@ func (t *track) cursorOf(a *audience) *cursor {
 	return t.cursors[a]
 }
 
-func (t *track) eachCursor(visit func(*cursor)) {
-	visit(&t.cursor)
-	for _, c := range t.cursors {
-		visit(c)
-	}
-}
-
-// rewind makes a sorted lane's cursors look again from at.
-func (t *track) rewind(at position) {
-	if t.order == nil {
-		return
-	}
-	// A rank ends in its stamp, so nothing lies between this and at.
-	just := position{at.rank[:len(at.rank)-8] + noteKey(at.seq-1), at.seq - 1}
-	t.eachCursor(func(c *cursor) {
-		if just.before(c.passed) {
-			c.passed = just
-		}
-	})
-}
-
 // requeue has every cursor look at the entry at at, if it is still there.
 func (q *Queue) requeue(t *track, at position) {
-	t.eachCursor(func(c *cursor) {
-		if c.passed.before(at) {
-			return
-		}
-		if c.again == nil {
-			c.again = btree.NewBTreeGOptions(position.before, btree.Options{NoLocks: true})
-		}
-		c.again.Set(at)
-	})
+	limit := q.env.MaxParked / (len(q.layout().partitions) + len(t.cursors))
+	for _, c := range t.cursors {
+		c.requeue(at, limit)
+	}
+	if t.order == nil {
+		limit = math.MaxInt // it gets back only what was open, resting or first in line
+	}
+	t.cursor.requeue(at, limit)
 	q.offer(t.partition)
+}
+
+// requeue remembers up to limit positions. Past that, the cursor goes back to the first.
+func (c *cursor) requeue(at position, limit int) {
+	if c.passed.before(at) {
+		return
+	}
+	if c.again == nil {
+		c.again = btree.NewBTreeGOptions(position.before, btree.Options{NoLocks: true})
+	}
+	c.again.Set(at)
+	if c.again.Len() > limit {
+		first, _ := c.again.Min()
+		c.passed, c.again = first.previous(), nil
+	}
 }
 
 // candidate is an entry that may be sent now. It stays first in line until it is passed.
 type candidate struct {
-	track    *track
-	cursor   *cursor
-	entry    *store.Entry
-	at       position
+	track  *track
+	cursor *cursor
+	entry  *store.Entry
+	// from is where the cursor stood.
+	at, from position
 	requeued bool
 }
 
 func (c *candidate) pass() {
-	if c.requeued {
+	switch {
+	case c.cursor.passed != c.from: // it went back meanwhile
+	case c.requeued:
 		c.cursor.again.Delete(c.at)
-	} else {
+	default:
 		c.cursor.passed = c.at
 	}
 }
@@ -111,15 +109,15 @@ func (q *Queue) next(a *audience, p *partition) (candidate, bool) {
 // peek fills in the next position for c's cursor to look at. The entry is nil
 // if it is gone or, on a sorted lane, not yet stored.
 func (q *Queue) peek(c *candidate) bool {
+	c.from = c.cursor.passed
 	if again := c.cursor.again; again != nil {
-		if at, ok := again.Min(); ok && !c.cursor.passed.before(at) {
-			c.entry, c.at, c.requeued = nil, at, true
-			if q.env.Stored(at.seq) {
-				c.entry = c.track.log.Get(at.seq)
+		if at, ok := again.Min(); ok {
+			if c.track.log.Want(at.seq) {
+				q.readAhead(c.track, again.Scan)
 			}
+			c.entry, c.at, c.requeued = c.track.log.Get(at.seq), at, true
 			return true
 		}
-		c.cursor.again = nil // what is left lies ahead of a cursor that was rewound
 	}
 	if len(q.resting) >= q.env.MaxResting {
 		return false

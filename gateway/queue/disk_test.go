@@ -20,6 +20,8 @@ type disk struct {
 	// short makes reads give fewer blocks than were asked for.
 	short bool
 	reads int
+	// err, unless nil, fails every Read.
+	err error
 }
 
 func newDisk() *disk {
@@ -73,7 +75,7 @@ func (d *disk) Read(ranges []spool.Range) ([][]spool.Block, error) {
 			return len(blocks[i]) < r.Limit && !d.short
 		})
 	}
-	return blocks, nil
+	return blocks, d.err
 }
 
 func (d *disk) Scan(index spool.Name, after string, limit int) (keys []string, _ error) {

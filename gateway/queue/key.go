@@ -3,6 +3,7 @@ package queue
 import (
 	"encoding/binary"
 	"math"
+	"math/big"
 	"strconv"
 	"strings"
 	"unsafe"
@@ -42,11 +43,13 @@ func parseKeyRule(field, text string) (keyRule, error) {
 		return keyRule{source: fromClient}, nil
 	case kind == "property" && name != "":
 		return keyRule{source: fromProperty, name: strings.TrimSpace(name)}, nil
-	case kind == "json" && strings.HasPrefix(name, "@") || kind == "json" && strings.ContainsAny(name, "|#{[*?"):
-		return keyRule{}, message.BadField(field, "%.64q is not a path of names and list positions joined by dots, such as json:items.0.id", text)
 	case kind == "json" && name != "":
+		path := strings.TrimPrefix(strings.TrimSpace(name), "$.")
+		if path == "" || path[0] == '@' || strings.ContainsAny(path, "|#{[*?") {
+			return keyRule{}, message.BadField(field, "%.64q is not a path of names and list positions joined by dots, such as json:items.0.id", text)
+		}
 		// A name that starts with @ must not run one of gjson's modifiers.
-		path := strings.ReplaceAll(strings.TrimPrefix(strings.TrimSpace(name), "$."), ".@", `.\@`)
+		path = strings.ReplaceAll(path, ".@", `.\@`)
 		return keyRule{source: fromJSON, name: path}, nil
 	case strings.HasPrefix(kind, "topic[") && strings.HasSuffix(kind, "]") && name == "":
 		rule := keyRule{source: fromTopic}
@@ -127,20 +130,33 @@ const maxSortText = 256
 // sortRank encodes a sort key so that bytes compare as users expect: numbers
 // by value, then text, and equal keys by arrival.
 func sortRank(key string, seq uint64) string {
-	const signBit = 1 << 63
 	rank := make([]byte, 0, 32)
+	key = key[:min(len(key), maxSortText)]
 	if number, err := strconv.ParseFloat(key, 64); err == nil && !math.IsNaN(number) && !math.IsInf(number, 0) {
-		bits := math.Float64bits(number) | signBit
-		if number < 0 {
-			bits = ^math.Float64bits(number)
-		}
-		rank = binary.BigEndian.AppendUint64(append(rank, 1), bits)
+		rank = appendSortable(append(rank, 1), number)
 		if math.Abs(number) >= 1<<53 { // a float no longer tells whole numbers apart
-			whole, _ := strconv.ParseInt(key, 10, 64)
-			rank = binary.BigEndian.AppendUint64(rank, uint64(whole)^signBit)
+			rank = appendSortable(rank, roundingError(key, number))
 		}
 	} else {
-		rank = append(append(append(rank, 2), key[:min(len(key), maxSortText)]...), 0)
+		rank = append(append(append(rank, 2), key...), 0)
 	}
 	return string(binary.BigEndian.AppendUint64(rank, seq))
+}
+
+func appendSortable(b []byte, number float64) []byte {
+	if number < 0 {
+		return binary.BigEndian.AppendUint64(b, ^math.Float64bits(number))
+	}
+	return binary.BigEndian.AppendUint64(b, math.Float64bits(number)|1<<63)
+}
+
+// roundingError is how far text lies above rounded, if it is a whole number.
+func roundingError(text string, rounded float64) float64 {
+	whole, ok := new(big.Int).SetString(text, 10)
+	if !ok {
+		return 0
+	}
+	nearest, _ := big.NewFloat(rounded).Int(nil)
+	difference, _ := whole.Sub(whole, nearest).Float64()
+	return difference
 }

@@ -19,7 +19,7 @@ func (q *Queue) shareOut() {
 	default:
 		q.owners.Resize(count)
 	}
-	q.audiences = nil
+	q.audiences, q.vacant = nil, nil
 	for _, c := range q.consumers {
 		c.draining = false
 		q.joinAudience(c, 0)

@@ -19,6 +19,7 @@ type Patch map[string]json.RawMessage
 // the result; [Compile] does.
 func (p Patch) Apply(base Config) (Config, error) {
 	target, defaults := reflect.ValueOf(&base).Elem(), reflect.ValueOf(Defaults())
+	var setsAccess, setsPartitions bool
 	for _, name := range slices.Sorted(maps.Keys(p)) {
 		if name == "name" || name == "stats" {
 			continue // so that what was read can be written back
@@ -26,9 +27,9 @@ func (p Patch) Apply(base Config) (Config, error) {
 		if err := setField(target, defaults, name, p[name]); err != nil {
 			return base, err
 		}
+		setsAccess = setsAccess || strings.EqualFold(name, "access")
+		setsPartitions = setsPartitions || strings.EqualFold(name, "partitions")
 	}
-	_, setsAccess := p["access"]
-	_, setsPartitions := p["partitions"]
 	switch {
 	case setsPartitions && !setsAccess && base.Partitions > 0 && base.Access == Exclusive:
 		base.Access = Partitioned

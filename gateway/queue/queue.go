@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidwall/btree"
+
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue/store"
 	"github.com/sluice/sluice/partitions"
@@ -53,6 +55,8 @@ type Queue struct {
 	reshapeBy int64
 	// relaid is the stamp of the last message that left a former layout.
 	relaid uint64
+	// ring orders the tracks by ringFrom. It is made on first need.
+	ring *btree.BTreeG[*track]
 	// appended and landing are the tracks written by the next and the running commit.
 	appended, landing []*track
 
@@ -70,8 +74,9 @@ type Queue struct {
 	consumers []*consumer
 	byID      map[ConsumerID]*consumer
 	pullers   map[pullerKey]*consumer
-	audiences []*audience
-	owners    *partitions.Table[*consumer]
+	// vacant holds the selective audiences that lately lost their last member.
+	audiences, vacant []*audience
+	owners            *partitions.Table[*consumer]
 	// answering have deliveries to hand over, or pulls to answer.
 	answering []*consumer
 	served    uint64
@@ -166,7 +171,7 @@ func (q *Queue) Urgent() bool { return len(q.appended) > 0 || len(q.withheld) > 
 func (q *Queue) Flush() {
 	q.store.Flush(q.appendHead)
 	for _, t := range q.appended {
-		t.appended, t.landing, t.lowest = false, t.lowest, position{}
+		t.appended, t.landing, t.arriving = false, t.arriving, nil
 	}
 	q.appended, q.landing = q.landing, q.appended
 	q.withheld, q.releasing = nil, q.withheld
@@ -177,9 +182,12 @@ func (q *Queue) Flush() {
 func (q *Queue) Committed() {
 	for _, t := range q.landing {
 		if t.role == lane && q.tracks[t.log.ID] == t {
-			t.rewind(t.landing)
+			for _, at := range t.landing {
+				q.requeue(t, at)
+			}
 			q.offer(t.partition)
 		}
+		t.landing = nil
 	}
 	q.landing = q.landing[:0]
 	for _, release := range q.releasing {
@@ -250,7 +258,7 @@ func (q *Queue) Change(s *Settings) {
 	if s.Type != old.Type {
 		q.Purge() // of nothing, but lanes are made for one type
 	}
-	q.Settings = s
+	q.Settings, q.ring = s, nil
 	if s.Access != old.Access || s.Partitions != old.Partitions {
 		q.reshapeBy = q.env.Now + int64(s.HandoffTimeout)
 		q.choresAt = q.env.Now

@@ -76,7 +76,7 @@ func (q *Queue) land(c *consumer, seq uint64, f flight, then func(*track, *store
 	if !e.Gone() {
 		q.open--
 		q.openBytes -= int64(e.Size)
-		f.track.ringFrom = min(f.track.ringFrom, seq)
+		q.mayDrop(f.track, seq)
 		then(f.track, e)
 	}
 	q.unblock(f.hold)

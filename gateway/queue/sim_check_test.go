@@ -233,6 +233,8 @@ func (s *sim) checkHandovers() {
 			}
 		}
 		c.received = nil
+		withheld := slices.ContainsFunc(c.open, func(o *opened) bool { return o.batch == 0 })
+		s.require(!withheld || s.flight != nil || s.q.Urgent(), "%v waits for a commit that is not urgent", c)
 	}
 }
 
@@ -241,7 +243,7 @@ func (s *sim) checkHandover(c *client, o *opened, d Delivery) {
 	if o.timeout > 0 {
 		o.deadline = s.now + o.timeout
 	}
-	s.require(d.Key == o.key && d.Tag == o.tag && d.ExpiresAt == o.expires && d.Message.ID == o.source.ID &&
+	s.require(d.Key == o.key && d.Tag == o.tag && d.Ordinal == o.ordinal && d.ExpiresAt == o.expires && d.Message.ID == o.source.ID &&
 		d.Message.Topic == o.source.Topic && max(int(d.Partition), 0) == o.partition, "%v arrives as %+v", o.held, d)
 	if stored := s.stored.find(d.Message); s.onlyOnce() && stored != nil {
 		s.require(stored.deliveries > 0, "a crash could deliver %v twice", o.held)

@@ -27,6 +27,7 @@ type held struct {
 	source            *message.Message
 	n, rank, priority int
 	key, colour, tag  string
+	ordinal           uint16
 
 	arrived, expires int64
 	// notBefore ends its own delay. waited: it had a delay of either kind.
@@ -206,6 +207,9 @@ func (s *sim) accept(m *held, a *Arrival) {
 	}
 	s.messages = append(s.messages, m)
 	s.totals.Enqueued++
+	if s.session {
+		m.ordinal = uint16(s.totals.Enqueued)
+	}
 	if a.Dedup != "" && s.dedupWindow(a) > 0 {
 		s.dedup[a.Dedup] = s.now + s.dedupWindow(a)
 	}

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -270,7 +271,7 @@ func (s *sim) end() {
 		"a dropped queue counts for %d cached bytes, %d cached keys and %d held bytes", bytes, keys, s.node.held)
 }
 
-var errSimEnd = fmt.Errorf("the simulation ended")
+var errSimEnd = errors.New("the simulation ended")
 
 func (s *sim) cached(counter string) int64 {
 	return reflect.ValueOf(s.node.Env).Elem().FieldByName(counter).Int()

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"encoding/binary"
+	"iter"
 	"slices"
 	"strconv"
 
@@ -36,12 +37,12 @@ type track struct {
 	// cursor serves the consumers that take any message, and cursors the others.
 	cursor  cursor
 	cursors map[*audience]*cursor
-	// ringFrom is a position below which every entry is open.
+	// ringFrom is a position below which every entry is open, or 0 outside the ring.
 	ringFrom uint64
 
 	appended bool
-	// lowest and landing are the first positions that the next and the running commit add.
-	lowest, landing position
+	// arriving and landing are what the next and the running commit add to a sorted lane.
+	arriving, landing []position
 }
 
 // position is a place in a lane's order of delivery. The zero one precedes all.
@@ -58,6 +59,15 @@ func (p position) compare(other position) int {
 }
 
 func (p position) before(other position) bool { return p.compare(other) < 0 }
+
+// previous returns a position with nothing between it and p. A rank ends in its stamp.
+func (p position) previous() position {
+	p.seq--
+	if p.rank != "" {
+		p.rank = p.rank[:len(p.rank)-8] + noteKey(p.seq)
+	}
+	return p
+}
 
 func (q *Queue) positionOf(t *track, e *store.Entry) position {
 	if t.order == nil {
@@ -83,19 +93,28 @@ func (q *Queue) after(t *track, at position) (*store.Entry, position) {
 		}
 		at = position{rank, rankSeq(rank)}
 		if t.log.Want(at.seq) {
-			const readAhead = 256
-			for range min(readAhead, q.env.Limits.IndexPage) {
-				if rank, ok = t.order.After(rank); !ok {
-					break
+			q.readAhead(t, func(yield func(position) bool) {
+				next, ok := t.order.After(rank)
+				for ok && yield(position{next, rankSeq(next)}) {
+					next, ok = t.order.After(next)
 				}
-				t.log.Want(rankSeq(rank))
-			}
-			q.env.Fetch()
+			})
 		}
 		if e := t.log.Get(at.seq); e != nil {
 			return e, at
 		}
 	}
+}
+
+// readAhead fetches, in one go, the first of some entries that lie scattered over t.
+func (q *Queue) readAhead(t *track, coming iter.Seq[position]) {
+	left := min(256, q.env.Limits.IndexPage)
+	coming(func(at position) bool {
+		t.log.Want(at.seq)
+		left--
+		return left > 0
+	})
+	q.env.Fetch()
 }
 
 // newTrack makes a track; l and p place a lane, and are nil for other roles.
@@ -142,6 +161,7 @@ func (q *Queue) addTrack(t *track) *track {
 
 func (q *Queue) dropTrack(t *track) {
 	delete(q.tracks, t.log.ID)
+	q.ring = nil
 	t.log.Drop()
 	if t.order != nil {
 		t.order.Drop()
@@ -192,13 +212,13 @@ func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
 	t.log.Append(e)
 	if t.order != nil {
 		t.order.Insert(at.rank)
+		t.arriving = append(t.arriving, at)
 	}
 	if !t.appended {
-		t.appended, t.lowest = true, at
+		t.appended = true
 		q.appended = append(q.appended, t)
-	} else if t.order != nil && at.before(t.lowest) {
-		t.lowest = at
 	}
+	q.mayDrop(t, seq)
 	q.touch()
 	return at
 }

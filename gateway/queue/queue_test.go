@@ -1,0 +1,123 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue/store"
+	"github.com/sluice/sluice/gateway/selector"
+	"github.com/sluice/sluice/topics"
+)
+
+// These tests cover what the simulation leaves out.
+
+func rigWith(t *testing.T, settings string, keys ...string) *rig {
+	t.Helper()
+	r := newRig(store.DefaultLimits, Definition{Settings: compile(t, settings)})
+	for _, key := range keys {
+		r.publish(&Arrival{Message: &message.Message{Topic: "t", Key: key}})
+	}
+	r.settle()
+	return r
+}
+
+var deaf = sinkFuncs{deliver: func([]Delivery) {}, unbound: func(error) {}}
+
+func TestAFailedOrDamagedReadIsAnError(t *testing.T) {
+	away := errors.New("away")
+	for want, harm := range map[error]func(*disk){
+		away: func(d *disk) { d.err = away },
+		message.ErrDamaged: func(d *disk) {
+			log := d.collections["q:1:log:1"]
+			id, data, _ := log.Min()
+			log.Set(id, data[:len(data)-2])
+		},
+	} {
+		r := rigWith(t, `{}`, "a")
+		harm(r.disk)
+		r.start(r.q.Definition)
+		if err := store.Guard(func() { r.browse(Browse{Limit: 1}) }); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
+	}
+}
+
+func TestAnOrderedQueueRefusesANarrowFilter(t *testing.T) {
+	r := rigWith(t, `{"subscriptions": ["a/+", "!b/#"]}`)
+	for text, want := range map[string]string{
+		"#": "<nil>", "a/#": "<nil>",
+		"a/1": "the filter a/1 misses subscription a/+ of queue q, which is exclusive; use $share/q/#, or make the queue round-robin",
+	} {
+		filter, _ := topics.Parse(text)
+		if got := fmt.Sprint(r.q.Bind(r.nextID(), ConsumerOptions{Filter: &filter}, deaf)); got != want {
+			t.Errorf("%s: got %s", text, got)
+		}
+	}
+}
+
+func TestEvictPassesOnWhatAUserHadOpen(t *testing.T) {
+	r, revoked := rigWith(t, `{}`, "a"), errors.New("revoked")
+	var told error
+	err := errors.Join(
+		r.call().Bind(1, ConsumerOptions{User: 7}, sinkFuncs{deaf.deliver, func(err error) { told = err }}),
+		r.call().Bind(2, ConsumerOptions{User: 8}, deaf))
+	r.settle()
+	r.call().Evict(func(user uint64) error { return map[uint64]error{7: revoked}[user] })
+	r.settle()
+	if s := r.q.Stats(true); err != nil || !errors.Is(told, revoked) || s.Consumers != 1 || s.PerConsumer[0].Redelivered != 1 {
+		t.Errorf("%v; told %v; %+v", err, told, s)
+	}
+}
+
+func TestResetStatsIsStoredAndKeepsTheDepth(t *testing.T) {
+	r := rigWith(t, `{}`, "a", "b")
+	r.call().ResetStats()
+	r.settle()
+	r.start(r.q.Definition)
+	if s := r.q.Stats(false); s.Totals != (Totals{}) || s.Depth != 2 {
+		t.Errorf("%+v", s)
+	}
+}
+
+func TestLongLastValueKeysStayApart(t *testing.T) {
+	long := strings.Repeat("k", 100)
+	if r := rigWith(t, `{"type": "last-value"}`, long+"a", long+"b", long+"a"); r.q.Depth() != 2 {
+		t.Errorf("the depth is %d", r.q.Depth())
+	}
+}
+
+func TestASessionShrinksToItsShare(t *testing.T) {
+	def := Definition{Settings: compile(t, `{"overflow": "ring"}`), Session: true}
+	r := newRig(store.DefaultLimits, def)
+	r.node.SessionShare = 100
+	def.ID = 2
+	small, large := New(r.node, def), r.q
+	for q, count := range map[*Queue]int{small: 1, large: 9} {
+		for range count {
+			r.q = q
+			r.publish(&Arrival{Message: &message.Message{Payload: make([]byte, 10)}})
+		}
+	}
+	r.q = large
+	for range 20 {
+		r.publish(&Arrival{Message: &message.Message{Payload: make([]byte, 10)}})
+	}
+	if small.Depth() != 1 || large.Depth() != 9 || r.node.Held() != Footprint(10, 100) {
+		t.Errorf("the sessions hold %d and %d messages, in %d bytes", small.Depth(), large.Depth(), r.node.Held())
+	}
+}
+
+func TestPastSelectorsAreForgotten(t *testing.T) {
+	r := rigWith(t, `{"access": "round-robin"}`, "a")
+	for i := range 3 * maxVacant {
+		picky, _ := selector.Parse(fmt.Sprintf("n = %d", i))
+		r.call().Pull(r.nextID(), &Pull{Consumer: ConsumerOptions{Selector: picky}, Max: 1, Answer: func(Pulled) {}})
+		r.settle()
+	}
+	if cursors := len(r.q.tracks[1].cursors); cursors != maxVacant {
+		t.Errorf("%d cursors are kept", cursors)
+	}
+}
