@@ -1,0 +1,38 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/httpapi/wire"
+)
+
+func userPath(name string) string { return "/v1/users/" + url.PathEscape(name) }
+
+// Users lists the users.
+func (c *Client) Users(ctx context.Context) (wire.Users, error) {
+	return call[wire.Users](ctx, c, http.MethodGet, "/v1/users", nil)
+}
+
+// PutUser creates or replaces a user.
+func (c *Client) PutUser(ctx context.Context, user access.Spec) (access.Spec, error) {
+	return call[access.Spec](ctx, c, http.MethodPut, userPath(user.Name), user)
+}
+
+// DeleteUser removes a user.
+func (c *Client) DeleteUser(ctx context.Context, name string) error {
+	_, err := call[none](ctx, c, http.MethodDelete, userPath(name), nil)
+	return err
+}
+
+// Route names the queues that subscribe to a topic.
+func (c *Client) Route(ctx context.Context, topic string) (wire.Route, error) {
+	return call[wire.Route](ctx, c, http.MethodGet, "/v1/route?topic="+url.QueryEscape(topic), nil)
+}
+
+// Alerts lists the open alerts.
+func (c *Client) Alerts(ctx context.Context) (wire.Alerts, error) {
+	return call[wire.Alerts](ctx, c, http.MethodGet, "/v1/alerts", nil)
+}

@@ -1,0 +1,126 @@
+// Package client calls Sluice's HTTP API. A refusal is a [*message.Error] with
+// the server's code, and a server that cannot be reached is an [*Unreachable].
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/httpapi/wire"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	maxProblem     = 1 << 20
+)
+
+// Client may be used concurrently.
+type Client struct {
+	server         string
+	user, password string
+	http           *http.Client
+}
+
+// New returns a client of the server at a URL or host:port. With an empty user it does not log in.
+func New(server, user, password string) (*Client, error) {
+	if !strings.Contains(server, "://") {
+		server = "http://" + server
+	}
+	address, err := url.Parse(server)
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Host == "" || address.RawQuery != "" {
+		return nil, message.BadField("server", "give the address of Sluice's HTTP listener, as in http://127.0.0.1:8080")
+	}
+	if address.User != nil && user == "" {
+		user = address.User.Username()
+		password, _ = address.User.Password()
+	}
+	address.User, address.Fragment = nil, ""
+	return &Client{server: strings.TrimRight(address.String(), "/"), user: user, password: password, http: &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second,
+			DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSHandshakeTimeout: connectTimeout,
+		},
+		// Sluice never redirects, and following one would turn a POST into a GET.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// Server is the server's URL, without credentials.
+func (c *Client) Server() string { return c.server }
+
+// Close closes the idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Unreachable means that no answer came from a Sluice. The call may still have taken effect.
+type Unreachable struct {
+	Server string
+	Cause  error
+}
+
+func (e *Unreachable) Error() string {
+	return fmt.Sprintf("no Sluice answers at %s: %v", e.Server, e.Cause)
+}
+
+func (e *Unreachable) Unwrap() error { return e.Cause }
+
+// none is the answer of a call that has none.
+type none struct{}
+
+// call sends request as JSON, unless it is nil.
+func call[Answer any](ctx context.Context, c *Client, method, path string, request any) (answer Answer, err error) {
+	var body []byte
+	if request != nil {
+		if body, err = json.Marshal(request, jsontext.AllowDuplicateNames(true)); err != nil {
+			return answer, message.Errorf(message.Invalid, "the request cannot be written as JSON: %v", err)
+		}
+	}
+	r, err := http.NewRequestWithContext(ctx, method, c.server+path, bytes.NewReader(body))
+	if err != nil {
+		return answer, err
+	}
+	if r.Header.Set("Content-Type", "application/json"); c.user != "" {
+		r.SetBasicAuth(c.user, c.password)
+	}
+	response, err := c.http.Do(r)
+	if err == nil {
+		defer response.Body.Close()
+		err = read(response, &answer)
+	}
+	if _, refused := errors.AsType[*message.Error](err); err == nil || refused {
+		return answer, err
+	}
+	if ctx.Err() != nil {
+		return answer, ctx.Err()
+	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	return answer, &Unreachable{c.server, err}
+}
+
+func read(response *http.Response, answer any) error {
+	switch contentType := response.Header.Get("Content-Type"); {
+	case response.StatusCode == http.StatusNoContent:
+		return nil
+	case response.StatusCode/100 == 2 && contentType == "application/json":
+		return json.UnmarshalRead(response.Body, answer, jsontext.AllowDuplicateNames(true))
+	case contentType == wire.ProblemType:
+		var problem wire.Problem
+		if json.UnmarshalRead(io.LimitReader(response.Body, maxProblem), &problem) == nil && problem.Code != "" {
+			return problem.Err()
+		}
+	}
+	return fmt.Errorf("something else answered %q", response.Status)
+}
