@@ -1,0 +1,206 @@
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+)
+
+const handshakeTimeout = 30 * time.Second
+
+var errMalformed = errors.New("the broker sent a malformed packet")
+
+// connection is an MQTT client cut down until a message costs it far less
+// than it costs any broker: no allocation, and one write for a whole batch.
+// MQTT's lengths are the varints of encoding/binary.
+type connection struct {
+	net.Conn
+	in      *bufio.Reader
+	out     []byte
+	version byte
+	// window is the broker's Receive Maximum.
+	window int
+	// left says that an error is the result of disconnect.
+	left atomic.Bool
+}
+
+type login struct {
+	client, user, password string
+	mqtt5, persistent      bool
+}
+
+// connect logs in on a socket. No packet that arrives may exceed bufferSize.
+func connect(socket net.Conn, l login, bufferSize int) (*connection, error) {
+	c := &connection{Conn: socket, in: bufio.NewReaderSize(socket, bufferSize), version: 4, window: maxPacketID}
+	if l.mqtt5 {
+		c.version = 5
+	}
+	hello := c.packet(packets.Connect)
+	hello.Connect = packets.ConnectParams{
+		ProtocolName: []byte("MQTT"), ClientIdentifier: l.client, Clean: !l.persistent,
+		Username: []byte(l.user), UsernameFlag: l.user != "", Password: []byte(l.password), PasswordFlag: l.user != "",
+	}
+	if l.persistent {
+		hello.Properties.SessionExpiryInterval, hello.Properties.SessionExpiryIntervalFlag = 3600, true
+	}
+	if err := errors.Join(c.SetDeadline(time.Now().Add(handshakeTimeout)), c.send(hello.ConnectEncode)); err != nil {
+		return nil, err
+	}
+	header, body, err := c.read()
+	if err != nil {
+		return nil, fmt.Errorf("no answer to CONNECT: %w", err)
+	}
+	if header>>4 != packets.Connack || len(body) < 2 {
+		return nil, errMalformed
+	}
+	if body[1] != 0 {
+		return nil, fmt.Errorf("the broker refused the connection with code %#x; check --user and --password", body[1])
+	}
+	answer := c.packet(packets.Connack)
+	if err := answer.ConnackDecode(body); err != nil {
+		return nil, errMalformed
+	}
+	if limit := answer.Properties.ReceiveMaximum; limit > 0 {
+		c.window = int(limit)
+	}
+	return c, c.SetDeadline(time.Time{})
+}
+
+func (c *connection) packet(kind byte) *packets.Packet {
+	return &packets.Packet{ProtocolVersion: c.version, FixedHeader: packets.FixedHeader{Type: kind}}
+}
+
+func (c *connection) send(encode func(*bytes.Buffer) error) error {
+	var b bytes.Buffer
+	if err := encode(&b); err != nil {
+		return err
+	}
+	_, err := c.Write(b.Bytes())
+	return err
+}
+
+// subscribe does not wait for the SUBACK, since messages may come before it.
+func (c *connection) subscribe(filter string, qos byte) error {
+	request := c.packet(packets.Subscribe)
+	request.FixedHeader.Qos, request.PacketID = 1, 1
+	request.Filters = packets.Subscriptions{{Filter: filter, Qos: qos}}
+	return c.send(request.SubscribeEncode)
+}
+
+// disconnect may be called while another goroutine uses c, and more than once.
+func (c *connection) disconnect() {
+	c.left.Store(true)
+	// The connection may have failed already, which its user has reported.
+	_ = c.SetWriteDeadline(time.Now().Add(time.Second))
+	_, _ = c.Write([]byte{packets.Disconnect << 4, 0})
+	_ = c.Close()
+}
+
+const maxPacketID = 65535
+
+// publish adds a PUBLISH to the next flush; an id of 0 means QoS 0.
+func (c *connection) publish(topic string, id uint16, properties, payload []byte) {
+	header, length := byte(packets.Publish<<4), 2+len(topic)+len(payload)
+	if id != 0 {
+		header, length = header|1<<1, length+2
+	}
+	if c.version == 5 {
+		length += 1 + len(properties) // no workload has 128 bytes of them
+	}
+	b := appendText(binary.AppendUvarint(append(c.out, header), uint64(length)), topic)
+	if id != 0 {
+		b = binary.BigEndian.AppendUint16(b, id)
+	}
+	if c.version == 5 {
+		b = append(append(b, byte(len(properties))), properties...)
+	}
+	c.out = append(b, payload...) //nolint:gocritic // b is c.out, extended.
+}
+
+// open returns the payload of a PUBLISH, and adds its PUBACK to the next flush.
+func (c *connection) open(header byte, body []byte) (payload []byte, err error) {
+	if len(body) < 2 {
+		return nil, errMalformed
+	}
+	at := 2 + int(binary.BigEndian.Uint16(body))
+	if header&0b110 != 0 {
+		if at += 2; at <= len(body) {
+			c.out = append(c.out, packets.Puback<<4, 2, body[at-2], body[at-1])
+		}
+	}
+	if c.version == 5 && at < len(body) {
+		length, width := binary.Uvarint(body[at:])
+		at += max(width, 1) + int(min(length, uint64(len(body))))
+	}
+	if at > len(body) {
+		return nil, errMalformed
+	}
+	return body[at:], nil
+}
+
+func (c *connection) flush() (err error) {
+	if len(c.out) > 0 {
+		_, err = c.Write(c.out)
+		c.out = c.out[:0]
+	}
+	return err
+}
+
+// frame returns the lengths of the next packet's fixed header and of all of
+// it, or zeros if too little of it has arrived.
+func (c *connection) frame() (header, whole int) {
+	const longestHeader = 5
+	start, _ := c.in.Peek(min(c.in.Buffered(), longestHeader))
+	if len(start) < 2 {
+		return 0, 0
+	}
+	length, width := binary.Uvarint(start[1:])
+	if width <= 0 {
+		return 0, 0
+	}
+	return 1 + width, 1 + width + int(length)
+}
+
+// ready reports whether read would return without waiting.
+func (c *connection) ready() bool {
+	_, whole := c.frame()
+	return whole > 0 && whole <= c.in.Buffered()
+}
+
+// read returns a packet's first byte and its body, which lasts until the next read.
+func (c *connection) read() (header byte, body []byte, err error) {
+	start, whole := c.frame()
+	for ; whole == 0; start, whole = c.frame() {
+		if _, err := c.in.Peek(c.in.Buffered() + 1); err != nil {
+			return 0, nil, err
+		}
+	}
+	packet, err := c.in.Peek(whole)
+	if err != nil {
+		return 0, nil, err
+	}
+	if packet[0]>>4 == packets.Disconnect {
+		return 0, nil, fmt.Errorf("the broker disconnected: %q", packet[start:])
+	}
+	_, err = c.in.Discard(whole)
+	return packet[0], packet[start:], err
+}
+
+func appendText[T string | []byte](b []byte, text T) []byte {
+	return append(binary.BigEndian.AppendUint16(b, uint16(len(text))), text...)
+}
+
+func appendProperty[T string | []byte](b []byte, name string, value T) []byte {
+	return appendText(appendText(append(b, packets.PropUser), name), value)
+}
+
+func appendExpiry(b []byte, after time.Duration) []byte {
+	return binary.BigEndian.AppendUint32(append(b, packets.PropMessageExpiryInterval), uint32(after/time.Second))
+}

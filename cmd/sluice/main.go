@@ -1,0 +1,35 @@
+// Sluice is a message broker with durable queues, for MQTT and HTTP.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/cmd/sluice/bench"
+	"github.com/sluice/sluice/cmd/sluice/commands"
+	"github.com/sluice/sluice/cmd/sluice/serve"
+)
+
+func main() {
+	version := "(unknown)"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = info.Main.Version
+	}
+	root := &cobra.Command{
+		Use: "sluice", Short: "A message broker with durable queues, for MQTT and HTTP",
+		Version: version, SilenceUsage: true, SilenceErrors: true,
+	}
+	root.AddCommand(serve.Command(version), bench.Command(), &cobra.Command{
+		Use: "version", Short: "Print this program's version", Args: cobra.NoArgs,
+		Run: func(*cobra.Command, []string) { fmt.Println("sluice", version) },
+	})
+	commands.Add(root)
+	commands.Add(root)
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "sluice:", err)
+		os.Exit(commands.ExitCode(err))
+	}
+}

@@ -1,0 +1,188 @@
+// Package serve is the command that runs the broker: it opens the spool,
+// starts the gateway on it, and puts the listeners in front.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/cmd/sluice/config"
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/observability"
+	"github.com/sluice/sluice/spool"
+	"github.com/sluice/sluice/spool/embedded"
+	"github.com/sluice/sluice/spool/redis"
+)
+
+// Command returns sluice serve.
+func Command(version string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the broker",
+		Long: `Run the broker until SIGTERM or SIGINT.
+
+Each flag is also an environment variable (--redis-prefix is SLUICE_REDIS_PREFIX)
+and a key of the config file. A flag wins over the environment, and that over the file.
+
+While no user exists and every listener is on loopback, anyone on this machine is
+an admin. ` + config.AdminPasswordVariable + ` makes the user admin.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s := &server{version: version, load: func() (*config.Config, error) { return config.Load(cmd.Flags(), os.LookupEnv) }}
+			return s.run(cmd.Context())
+		},
+	}
+	config.AddFlags(cmd.Flags())
+	return cmd
+}
+
+// server is one run of the broker.
+type server struct {
+	version string
+	load    func() (*config.Config, error)
+	// config is what the run started with.
+	config      *config.Config
+	log         *slog.Logger
+	logLevel    slog.LevelVar
+	certificate certificate
+	gateway     *gateway.Gateway
+}
+
+func (s *server) run(ctx context.Context) (err error) {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	context.AfterFunc(ctx, stop) // so that a second signal ends the process at once
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+
+	if s.config, err = s.load(); err != nil {
+		return err
+	}
+	s.logLevel.Set(s.config.LogLevel)
+	s.log = observability.NewLog(os.Stderr, s.config.LogFormat, &s.logLevel)
+	tlsConfig, err := s.certificate.tlsConfig(&s.config.Settings)
+	if err != nil {
+		return err
+	}
+	store, err := s.openSpool(ctx)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
+	if err = s.startGateway(ctx, store); err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer func() { err = errors.Join(err, s.closeGateway()) }()
+	front := newListeners(s.log)
+	defer front.shutdown()
+	if err = front.open(s.gateway, &s.config.Settings, tlsConfig, s.version); err != nil {
+		return err
+	}
+	s.log.LogAttrs(ctx, slog.LevelInfo, "Sluice is ready", append(front.addresses, s.describeSpool(), slog.String("version", s.version))...)
+
+	for {
+		select {
+		case <-hangups:
+			if err := s.reload(); err != nil {
+				s.log.Error("the configuration was not reloaded, and nothing changed", "error", err)
+			}
+		case err := <-front.failed:
+			return err
+		case <-ctx.Done():
+			s.log.Info("Sluice is stopping")
+			return nil
+		}
+	}
+}
+
+// unlessStopped drops the error of a start that a signal cut short.
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (s *server) openSpool(ctx context.Context) (spool.Spool, error) {
+	c := s.config
+	if c.Redis == "" {
+		return embedded.Open(c.Data, c.Durability, s.log)
+	}
+	return redis.Open(ctx, redis.Options{URL: c.Redis, Prefix: c.RedisPrefix, CAFile: c.RedisCA, Durability: c.Durability, Log: s.log})
+}
+
+// describeSpool leaves out the Redis URL, which may hold passwords.
+func (s *server) describeSpool() slog.Attr {
+	if s.config.Redis == "" {
+		return slog.String("data", s.config.Data)
+	}
+	return slog.String("redis-prefix", s.config.RedisPrefix)
+}
+
+func (s *server) startGateway(ctx context.Context, store spool.Spool) (err error) {
+	c := s.config
+	s.gateway, err = gateway.Start(ctx, gateway.Options{
+		Spool: store, Log: s.log, Declared: c.Declared, AllowOpenMode: s.exposed() == "",
+		MaxMessageSize: int64(c.MaxMessageSize), SpoolLimit: int64(c.SpoolLimit), SessionQuota: int64(c.SessionQuota),
+	})
+	return s.explain(c, err)
+}
+
+func (s *server) closeGateway() error {
+	if err := s.gateway.Close(); err != nil {
+		return fmt.Errorf("the spool did not answer during the stop, so some acked messages may be delivered again: %w", err)
+	}
+	return nil
+}
+
+// exposed returns, as a flag, a listener that other machines can reach, or "".
+func (s *server) exposed() string {
+	for _, l := range s.config.Listeners() {
+		if l.Address.Exposed() {
+			return fmt.Sprintf("--%s %s", l.Name, l.Address)
+		}
+	}
+	return ""
+}
+
+// explain adds the way out to the gateway's refusal of c.
+func (s *server) explain(c *config.Config, err error) error {
+	switch {
+	case errors.Is(err, gateway.ErrNoUser):
+		return fmt.Errorf("%w, and other machines can reach %s: set %s to make the user admin, list users in the config file, or listen on 127.0.0.1",
+			err, s.exposed(), config.AdminPasswordVariable)
+	case errors.Is(err, spool.ErrHeld):
+		return fmt.Errorf("%w: stop that process, or give this one another --redis-prefix or Redis", err)
+	}
+	return c.Locate(err)
+}
+
+// reload applies the users, queues, log level and certificate, all or none.
+func (s *server) reload() error {
+	next, err := s.load()
+	if err != nil {
+		return err
+	}
+	pair, err := loadKeyPair(&next.Settings)
+	if err != nil {
+		return err
+	}
+	if err := s.gateway.Declare(next.Declared); err != nil {
+		return s.explain(next, err)
+	}
+	s.certificate.replace(pair)
+	s.logLevel.Set(next.LogLevel)
+	if names := s.config.NeedRestart(next); len(names) > 0 {
+		s.log.Warn("some changed settings need a restart", "settings", strings.Join(names, ", "))
+	}
+	s.log.Info("the configuration was reloaded", "users", len(next.Declared.Users), "queues", len(next.Declared.Queues))
+	return nil
+}
