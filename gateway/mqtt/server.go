@@ -39,8 +39,6 @@ type Options struct {
 	TCP, TLS, WebSocket string
 	// TLSConfig is required for TLS.
 	TLSConfig *tls.Config
-	// SecureWebSocket serves WebSocket over TLS too.
-	SecureWebSocket bool
 	// Origins are the web pages, such as https://app.example.com, that may
 	// connect over WebSocket besides those of the listener's own host. * is all.
 	Origins []string
@@ -87,7 +85,7 @@ func Listen(gw *gateway.Gateway, o Options) (*Server, error) {
 	}{
 		{"MQTT", o.TCP, false, &s.addrs.TCP, s.accept},
 		{"MQTT over TLS", o.TLS, true, &s.addrs.TLS, s.accept},
-		{"MQTT over WebSocket", o.WebSocket, o.SecureWebSocket, &s.addrs.WebSocket, s.acceptWebSockets},
+		{"MQTT over WebSocket", o.WebSocket, false, &s.addrs.WebSocket, s.acceptWebSockets},
 	} {
 		if wanted.address == "" {
 			continue
@@ -112,7 +110,7 @@ func Listen(gw *gateway.Gateway, o Options) (*Server, error) {
 }
 
 func (o *Options) check() error {
-	if o.TLSConfig == nil && (o.TLS != "" || o.WebSocket != "" && o.SecureWebSocket) {
+	if o.TLSConfig == nil && o.TLS != "" {
 		return errors.New("MQTT over TLS needs a certificate and its key")
 	}
 	if o.MaxKeepAlive != 0 && (o.MaxKeepAlive < time.Second || o.MaxKeepAlive > 65535*time.Second) {

@@ -20,6 +20,9 @@ type Settings struct {
 	Origins                      []string
 	TLSCert, TLSKey, TLSClientCA string
 
+	MaxKeepAlive units.Duration
+	DenyFilters  []string
+
 	Data, Redis, RedisPrefix, RedisCA        string
 	Durability                               spool.Durability
 	SpoolLimit, MaxMessageSize, SessionQuota units.Size
@@ -56,6 +59,8 @@ func (s *Settings) table() []setting {
 		{"mqtts", "", "serve MQTT over TLS on `ADDR`", into(&s.MQTTS, parseAddress), listener},
 		{"mqtt-ws", "", "serve MQTT over WebSocket on `ADDR`", into(&s.MQTTWebSocket, parseAddress), listener},
 		{"mqtt-ws-origins", "", "the `ORIGINS`, joined by commas, of other sites' pages that may use --mqtt-ws", into(&s.Origins, parseList), list},
+		{"mqtt-max-keepalive", "", "the longest keep-alive, as a `DURATION`, that MQTT 5 clients are granted (default what they ask for)", into(&s.MaxKeepAlive, units.ParseDuration), plain},
+		{"mqtt-deny-filters", "", "the `FILTERS`, joined by commas, that no MQTT client may subscribe to, such as #", into(&s.DenyFilters, parseList), list},
 		{"http", "127.0.0.1:8080", "serve the HTTP API on `ADDR`", into(&s.HTTP, parseAddress), listener},
 		{"https", "", "serve the HTTP API over TLS on `ADDR`", into(&s.HTTPS, parseAddress), listener},
 		{"tls-cert", "", "the PEM `FILE` with the certificate chain for --mqtts and --https", into(&s.TLSCert, verbatim), live},
