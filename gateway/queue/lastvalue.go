@@ -89,8 +89,8 @@ func (q *Queue) LooksUp(a *Arrival) bool {
 	return a.Dedup != "" && len(q.dedup) > 0 || q.Settings.Type == LastValue
 }
 
-// WantRecords, then a fetch, then [Queue.WantEntries] and another fetch, let
-// many arrivals share the reads that admitting each would make.
+// WantRecords lets many arrivals share the reads that admitting each would
+// make. A fetch follows, then [Queue.WantEntries] and another fetch.
 func (q *Queue) WantRecords(a *Arrival) {
 	if a.Dedup != "" {
 		for _, d := range q.dedup {

@@ -121,3 +121,23 @@ func TestPastSelectorsAreForgotten(t *testing.T) {
 		t.Errorf("%d cursors are kept", cursors)
 	}
 }
+
+func TestSortedOrderSurvivesMergingPartitions(t *testing.T) {
+	r := rigWith(t, `{"type": "sorted", "sort_key": "client", "partitions": 7, "outgoing": false}`)
+	r.node.Limits.Effort = 1
+	for _, key := range strings.Fields("5 2 8 1 9 3 7 4 6") {
+		r.publish(&Arrival{Message: &message.Message{Key: key, Client: key}})
+	}
+	got := ""
+	err := r.call().Bind(1, ConsumerOptions{}, sinkFuncs{deliver: func(deliveries []Delivery) {
+		for _, d := range deliveries {
+			got += d.Key
+		}
+	}})
+	r.settle()
+	r.call().Change(compileOn(t, r.q.Settings.Config, `{"partitions": 0, "outgoing": true}`))
+	r.settle()
+	if err != nil || got != "123456789" {
+		t.Errorf("got %s, %v", got, err)
+	}
+}

@@ -113,6 +113,10 @@ func (s *scenario) doTo(verb, name string) {
 		s.publishNamed(name)
 	case "bind":
 		s.bind(name)
+	case "pull":
+		s.call().Pull(s.nextID(), &Pull{Max: 1, Wait: 5 * time.Second, Answer: func(p Pulled) {
+			s.say("%s pulls %d messages", name, len(p.Deliveries))
+		}})
 	case "stop":
 		s.call().Stop(s.consumers[name])
 	case "unbind", "lose":

@@ -34,9 +34,10 @@ func (s *sim) randomConfig(percent int) Config {
 			},
 			func() {
 				c.Type, c.SortKey, c.LastValueKey = pick(s, Standard, Standard, Priority, Sorted, LastValue), "", ""
-				if c.Type == Sorted {
+				switch c.Type {
+				case Sorted:
 					c.SortKey = "property:rank"
-				} else if c.Type == LastValue {
+				case LastValue:
 					c.LastValueKey = pick(s, "", "property:rank")
 				}
 				c.Key = pick(s, "", "topic[2]", "client")

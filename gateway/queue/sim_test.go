@@ -301,6 +301,7 @@ func (s *sim) drain() {
 		}
 	}
 	s.rest()
+	s.require(s.disk.collections["q:1:timers"] == nil, "a drained queue keeps timers")
 	s.advanceTo(s.now + int64(s.config.DedupWindow) + int64(20*time.Minute))
 	s.rest()
 	s.require(s.alarm == 0, "an empty queue still wakes")

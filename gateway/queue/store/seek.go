@@ -7,7 +7,8 @@ func (l *Log) Seek(from uint64) *Entry {
 	for from = max(from, l.first); l.count > 0 && from <= l.last; {
 		b, slot := l.hint, l.hintSlot+1
 		if b == nil || slot >= len(b.entries) || from <= b.entries[slot-1].Seq || from > b.entries[slot].Seq {
-			if b = l.blockAt(from, true); b == nil {
+			b = l.blockAt(from, true)
+			if b == nil {
 				break
 			}
 			slot = b.search(from)
