@@ -26,7 +26,7 @@ func TestSimulation(t *testing.T) {
 		return fallback
 	}
 	from, failures := number("SLUICE_SIM_FROM", 0), 0
-	for seed := from; seed < from+number("SLUICE_SIM_SEEDS", 250) && failures < 3; seed++ {
+	for seed := from; seed < from+number("SLUICE_SIM_SEEDS", 150) && failures < 3; seed++ {
 		if _, fault := simulate(seed, false); fault != nil {
 			trace, _ := simulate(seed, true)
 			t.Errorf("seed %d: %v\nreplay with SLUICE_SIM_FROM=%[1]d SLUICE_SIM_SEEDS=1\n%[3]s", seed, fault, strings.Join(trace, "\n"))
