@@ -1,0 +1,86 @@
+// Says how a queue is doing, and why.
+import { count, duration, plural, rate, sentence } from './format.js';
+
+// stalledAfter is how old, in seconds, a backlog that does not move must be to count as stuck.
+const stalledAfter = 30;
+
+export function deadQueueOf(queue) {
+  return queue.dead_queue === 'none' ? undefined : queue.dead_queue || `${queue.name}_dmq`;
+}
+
+// States from worst to best. The first that applies is the queue's.
+const states = [
+  {
+    label: 'Refusing', tone: 'bad', applies: (q) => q.refusing > 0 && q.incoming,
+    why: (q) => `It refuses ${rate(q.refusing)} for lack of room. Drain it, or raise its limits.`,
+  },
+  {
+    label: 'Full', tone: 'bad', applies: (q) => q.fullness >= 1 && q.overflow !== 'ring',
+    why: () => 'It has reached its limit, and takes nothing more. Drain it, or raise the limit.',
+  },
+  { label: 'Alert', tone: 'bad', applies: (q) => q.alerts.length > 0, why: (q) => q.alerts.map((a) => `${sentence(a.detail)}.`).join(' ') },
+  { label: 'Paused', tone: 'warn', applies: (q) => !q.outgoing, why: () => 'Deliveries are paused, so messages wait until they are resumed.' },
+  {
+    label: 'Stalled', tone: 'warn',
+    applies: (q) => q.stats.consumers > 0 && q.out === 0 && q.stats.dispatched > 0 && q.stats.oldest_age > stalledAfter,
+    why: (q) => `Consumers hold ${plural(q.stats.dispatched, 'message')} and ack none. An ack timeout would take them back.`,
+  },
+  {
+    label: 'Dead messages', tone: 'warn', applies: (q) => q.isDead && q.stats.depth > 0 && q.stats.consumers === 0,
+    why: (q) => `${plural(q.stats.depth, 'message')} expired, failed or got rejected elsewhere. Browse for the reasons, then redrive or purge.`,
+  },
+  {
+    label: 'No consumer', tone: 'warn', applies: (q) => q.stats.pending > 0 && q.stats.consumers === 0 && !(q.out > 0),
+    why: (q) => `Nobody consumes from it, with ${count(q.stats.pending)} waiting.`,
+  },
+  {
+    label: 'Growing', tone: 'warn', applies: (q) => q.in > q.out * 1.05 && q.stats.pending > q.in,
+    why: (q) => `Messages arrive at ${rate(q.in)} and leave at ${rate(q.out)}. ` +
+      (q.access === 'exclusive' ? 'An exclusive queue feeds one consumer at a time; partitions would share the work.' : 'It needs more or faster consumers.'),
+  },
+  {
+    label: 'Retrying', tone: 'warn', applies: (q) => q.retrying > 0,
+    why: (q) => `Messages are sent again at ${rate(q.retrying)}. Browse for their last errors.`,
+  },
+  { label: 'Writes paused', tone: 'warn', applies: (q) => !q.incoming, why: () => 'Nothing new enters until writes are resumed.' },
+  {
+    label: 'Draining', tone: 'good', applies: (q) => q.drain < Infinity && q.stats.pending > q.out,
+    why: (q) => `At this pace it is empty in ${duration(q.drain)}.`,
+  },
+  { label: 'Flowing', tone: 'good', applies: (q) => q.in > 0 || q.out > 0, why: () => 'Consumers keep up with what arrives.' },
+  { label: 'Holding', tone: 'quiet', applies: (q) => q.stats.depth > 0, why: () => 'It holds messages that are open, delayed or about to be sent.' },
+  { label: 'Idle', tone: 'quiet', applies: () => true, why: () => 'It is empty, and nothing arrives.' },
+];
+
+// assess adds rates, fullness, seconds to drain, state and rank (0 is the worst) to a queue.
+export function assess(queue, trend, alerts, isDead) {
+  const { depth, bytes } = queue.stats;
+  queue.trend = trend;
+  queue.alerts = alerts;
+  queue.isDead = isDead || queue.name.endsWith('_dmq');
+  queue.in = trend.rate('in');
+  queue.out = trend.rate('out');
+  queue.refusing = trend.rate('refused');
+  queue.retrying = trend.rate('redelivered');
+  queue.fullness = Math.max(bytes / queue.quota, queue.max_messages ? depth / queue.max_messages : 0);
+  queue.drain = depth === 0 ? 0 : queue.out > queue.in ? depth / (queue.out - queue.in) : Infinity;
+  queue.rank = states.findIndex((state) => state.applies(queue));
+  queue.state = states[queue.rank];
+  return queue;
+}
+
+export const isTroubled = ({ tone }) => tone === 'bad' || tone === 'warn';
+
+// findings lists every trouble that a queue has, or else its one good state.
+export function findings(queue) {
+  const troubles = states.filter((state) => isTroubled(state) && state.applies(queue));
+  return troubles.length ? troubles : [queue.state];
+}
+
+export function timeToDrain(queue) {
+  if (queue.stats.depth === 0 || queue.state.label === 'Flowing') return '–';
+  if (queue.out === undefined) return '…';
+  return queue.drain === Infinity ? 'never' : duration(queue.drain);
+}
+
+export const worstFirst = (a, b) => a.rank - b.rank || b.stats.depth - a.stats.depth;

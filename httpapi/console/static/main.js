@@ -1,0 +1,75 @@
+// Starts the console, and shows the page that the address names.
+import { onLoginNeeded } from './core/api.js';
+import { currentPlace } from './core/place.js';
+import { logOut, resume, viewer } from './core/viewer.js';
+import { clientsPage } from './pages/clients.js';
+import { loginPage } from './pages/login.js';
+import { newQueuePage } from './pages/new-queue.js';
+import { overviewPage } from './pages/overview.js';
+import { publishPage } from './pages/publish.js';
+import { queuePage } from './pages/queue.js';
+import { usersPage } from './pages/users.js';
+import { webhooksPage } from './pages/webhooks.js';
+import { drawBar } from './ui/bar.js';
+import { h } from './ui/dom.js';
+import { button, emptyState, problemNotice } from './ui/parts.js';
+
+// A page takes {path, query, signal} and returns its content, or a promise of
+// it. The signal aborts when the viewer leaves.
+const pages = new Map([
+  ['', { title: 'Queues', listed: true, open: overviewPage }],
+  ['queues', { under: '', open: queuePage }],
+  ['new-queue', { title: 'New queue', under: '', open: newQueuePage }],
+  ['publish', { title: 'Publish', listed: true, open: publishPage }],
+  ['clients', { title: 'Clients', listed: true, open: clientsPage }],
+  ['webhooks', { title: 'Webhooks', listed: true, forAdmins: true, open: webhooksPage }],
+  ['users', { title: 'Users', listed: true, forAdmins: true, open: usersPage }],
+]);
+
+const main = document.getElementById('page');
+let visit;
+
+function open(page, place) {
+  if (!viewer) return loginPage(show);
+  if (!page) return emptyState('There is no such page', h('a', { href: '#/' }, 'Go to the queues'));
+  if (page.forAdmins && !viewer.admin) {
+    return emptyState(`${page.title} are for admins`, h('p', `You are logged in as ${viewer.name}, who is not one.`));
+  }
+  return page.open(place);
+}
+
+async function show() {
+  visit?.abort();
+  const { signal } = (visit = new AbortController());
+  const { path: [section = '', ...path], query } = currentPlace();
+  const page = pages.get(section);
+  const listed = [...pages].filter(([, p]) => p.listed && (viewer?.admin || !p.forAdmins));
+  drawBar(listed, page?.under ?? section);
+  document.title = [path[0], page?.title, 'Sluice'].filter(Boolean).join(' · ');
+  document.querySelector('dialog')?.close();
+  let content;
+  try {
+    content = await open(page, { path, query, signal });
+  } catch (problem) {
+    content = failure(problem, show);
+  }
+  if (signal.aborted) return;
+  main.replaceChildren(...[content].flat().filter(Boolean));
+  window.scrollTo(0, 0);
+  const first = main.querySelector('[autofocus]') ?? main.querySelector('.tabs [aria-current]') ?? main;
+  first.focus({ preventScroll: true });
+}
+
+function failure(problem, retry) {
+  return emptyState('This page cannot be shown', problemNotice(problem),
+    h('div.actions', button('Try again', retry), h('a.button', { href: '#/' }, 'Go to the queues')));
+}
+
+try {
+  await resume();
+  onLoginNeeded(logOut);
+  window.addEventListener('hashchange', show);
+  show();
+} catch (problem) {
+  main.replaceChildren(failure(problem, () => location.reload()));
+}

@@ -1,0 +1,37 @@
+// The bar above every page: sections, theme and viewer.
+import { link } from '../core/place.js';
+import { logOut, viewer } from '../core/viewer.js';
+import { h, update } from './dom.js';
+import { badge, button } from './parts.js';
+
+const themeKey = 'sluice.theme';
+
+function applyTheme() {
+  document.documentElement.dataset.theme = localStorage.getItem(themeKey) ?? 'auto';
+}
+applyTheme();
+
+function themeChoice() {
+  const choose = (event) => {
+    localStorage.setItem(themeKey, event.target.value);
+    applyTheme();
+  };
+  const chosen = document.documentElement.dataset.theme;
+  return h('select', { 'aria-label': 'Theme', onchange: choose },
+    Object.entries({ auto: 'Auto theme', light: 'Light', dark: 'Dark' })
+      .map(([value, label]) => h('option', { value, selected: value === chosen }, label)));
+}
+
+// drawBar takes the [section, page] pairs to offer, and the section that is shown.
+export function drawBar(sections, current) {
+  update(document.getElementById('bar'),
+    button('Skip to the content', () => document.getElementById('page').focus(), 'skip'),
+    h('a.brand', { href: '#/' }, h('img', { src: 'console/icon.svg', alt: '' }), 'Sluice'),
+    viewer && h('nav', { 'aria-label': 'Sections' }, sections.map(([section, { title }]) =>
+      h('a', { href: link([section]), 'aria-current': section === current ? 'page' : undefined }, title))),
+    h('div.viewer',
+      viewer?.name === '' && badge('Open mode', 'quiet', 'No user exists, so anyone on this machine is an admin.'),
+      viewer?.name && h('span.name', viewer.name),
+      themeChoice(),
+      viewer?.name && button('Log out', logOut)));
+}
