@@ -106,6 +106,14 @@ func routes() []route {
 		{method: remove, path: aUser, handle: call.deleteUser,
 			id: "deleteUser", summary: "Remove a user, and end its connections"},
 
+		{method: get, path: "/v1/clients", handle: call.listClients, response: reflect.TypeFor[wire.Clients](),
+			id: "listClients", summary: "List MQTT clients and stored sessions: all for an admin, else the caller's own"},
+		{method: remove, path: "/v1/clients/{id}", handle: call.disconnectClient,
+			id: "disconnectClient", summary: "End a client's connection",
+			query: []parameter{{"session", "boolean", "Delete its session too."}}},
+		{method: remove, path: "/v1/clients/{id}/session", handle: call.deleteSession,
+			id: "deleteSession", summary: "End a client's connection, and discard its subscriptions and messages"},
+
 		{method: get, path: "/v1/alerts", handle: call.alerts, response: reflect.TypeFor[wire.Alerts](),
 			id: "listAlerts", summary: "List the open alerts"},
 		{method: get, path: "/v1/status", handle: call.status, response: reflect.TypeFor[wire.Status](),

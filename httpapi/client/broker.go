@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/httpapi/wire"
@@ -35,4 +36,15 @@ func (c *Client) Route(ctx context.Context, topic string) (wire.Route, error) {
 // Alerts lists the open alerts.
 func (c *Client) Alerts(ctx context.Context) (wire.Alerts, error) {
 	return call[wire.Alerts](ctx, c, http.MethodGet, "/v1/alerts", nil)
+}
+
+// Clients lists MQTT clients and stored sessions.
+func (c *Client) Clients(ctx context.Context) (wire.Clients, error) {
+	return call[wire.Clients](ctx, c, http.MethodGet, "/v1/clients", nil)
+}
+
+// DisconnectClient ends an MQTT client's connection and, with session, deletes its session too.
+func (c *Client) DisconnectClient(ctx context.Context, id string, session bool) error {
+	_, err := call[none](ctx, c, http.MethodDelete, "/v1/clients/"+url.PathEscape(id)+"?session="+strconv.FormatBool(session), nil)
+	return err
 }

@@ -89,6 +89,11 @@ type Users struct {
 	Users []access.Spec `json:"users"`
 }
 
+// Clients lists MQTT sessions by client id.
+type Clients struct {
+	Clients []gateway.ClientInfo `json:"clients"`
+}
+
 // Alerts lists the open alerts, oldest first.
 type Alerts struct {
 	Alerts []gateway.Alert `json:"alerts"`

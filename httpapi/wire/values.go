@@ -82,7 +82,7 @@ func (p *Properties) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	if token.Kind() != jsontext.KindBeginObject {
 		return errProperties
 	}
-	for {
+	for *p = (Properties{}); ; {
 		if token, err = dec.ReadToken(); err != nil || token.Kind() == jsontext.KindEndObject {
 			return err
 		}

@@ -50,7 +50,6 @@ func consumeCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.IntVarP(&c.count, "count", "n", 0, "stop after this many messages")
 	flags.Var(durationFlag{&c.wait}, "wait", "stop once no message has come for this long; 0 stops when none is ready")
-	flags.Lookup("wait").DefValue = ""
 	flags.StringVar(&c.request.Consumer, "consumer", "", "bind under this `name`; consumers with different names share the partitions")
 	flags.StringVar(&c.request.Selector, "selector", "", "take only the messages that meet this JMS `condition`")
 	flags.Var(durationFlag{&c.request.AckTimeout}, "ack-timeout", "how long messages may stay open; the queue's unless set")

@@ -24,6 +24,13 @@ type durationFlag struct{ *units.Duration }
 
 func (f durationFlag) Set(text string) error { return f.UnmarshalText([]byte(text)) }
 
+func (f durationFlag) String() string {
+	if *f.Duration == 0 {
+		return "" // so that the help shows no default
+	}
+	return f.Duration.String()
+}
+
 func (durationFlag) Type() string { return "duration" }
 
 // publishing is the publish command's flags.

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -142,7 +141,7 @@ func deleteQueue() *cobra.Command {
 	command.RunE = run(func(s *session, args []string) error {
 		err := s.api.DeleteQueue(s.ctx, args[0], *force)
 		if message.CodeOf(err) == message.NotEmpty {
-			return fmt.Errorf("%w (--force)", err)
+			return advised{err, "\nTo do that, add --force."}
 		}
 		return s.show(deleted{args[0]}, err, func() { s.say("Deleted queue %s.", args[0]) })
 	})
