@@ -84,7 +84,7 @@ func (q *Queue) Stats(detail bool) Stats {
 		for _, t := range p.lanes {
 			part.Depth += t.log.Count()
 			part.Bytes += t.log.Bytes()
-			part.OldestAge = max(part.OldestAge, q.age(t.log.First()).Seconds())
+			part.OldestAge = max(part.OldestAge, q.age(t.log.Since()).Seconds())
 		}
 		if owner := p.owner; owner != nil {
 			part.Consumer, owned[owner] = owner.Name, append(owned[owner], i)
@@ -109,16 +109,15 @@ func (q *Queue) ResetStats() {
 	q.touch()
 }
 
-// oldest returns the position of the oldest message, or store.End.
+// oldest returns when the oldest message at the head of a track arrived, or store.End.
 func (q *Queue) oldest() uint64 {
 	first := store.End
 	for _, t := range q.tracks {
-		first = min(first, t.log.First())
+		first = min(first, t.log.Since())
 	}
 	return first
 }
 
-// age works because positions are times of arrival.
 func (q *Queue) age(seq uint64) time.Duration {
 	if seq == store.End {
 		return 0

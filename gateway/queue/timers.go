@@ -82,6 +82,6 @@ func (q *Queue) kill(t *track, e *store.Entry, reason message.DeadReason) {
 	history := q.historyOf(e)
 	dead := e.Message.Died(message.Death{Reason: reason, From: q.Name, Failures: history.failures, LastError: history.lastError})
 	q.take(t, e)
-	q.put(q.sideTrack(limbo), store.Entry{Message: dead, Size: e.Size}, q.env.Stamp())
+	q.put(q.sideTrack(limbo), store.Entry{Message: dead, Size: e.Size, Seq: e.Seq, Waited: e.Waited}, q.env.Stamp())
 	q.dying = true
 }

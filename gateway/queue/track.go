@@ -198,9 +198,13 @@ func (q *Queue) sideTrack(r role) *track {
 	return q.newTrack(r, nil, nil, 0)
 }
 
-// put appends e to t at the stamp seq, and returns its position. With take,
-// it is the only way in and out of a track; neither one counts the message.
+// put appends e, which is new or comes from another track, to t at the stamp
+// seq, and returns its position. With take, it is the only way in and out of a
+// track; neither one counts the message.
 func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
+	if e.Seq != 0 {
+		e.Waited += int64(seq - e.Seq)
+	}
 	e.Seq, q.newest = seq, seq
 	if seq != e.Message.ID.Stamp {
 		q.restamped = seq

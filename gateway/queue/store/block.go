@@ -15,9 +15,11 @@ type Entry struct {
 	Seq uint64
 	// Expires and Due are in Unix nanoseconds, or 0. Each sets a [Timer].
 	Expires, Due int64
-	Tag          string
-	Size         int32
-	Ordinal      uint16
+	// Waited is how long the message had been in its queue before it came to this log.
+	Waited  int64
+	Tag     string
+	Size    int32
+	Ordinal uint16
 
 	marks byte
 	open  bool
@@ -131,6 +133,7 @@ func (b *block) search(seq uint64) int {
 const (
 	hasTimes = 1 << iota
 	hasSession
+	hasWaited
 )
 
 func (b *block) append(out []byte) []byte {
@@ -144,7 +147,13 @@ func (b *block) append(out []byte) []byte {
 		if e.Tag != "" || e.Ordinal != 0 {
 			parts |= hasSession
 		}
+		if e.Waited != 0 {
+			parts |= hasWaited
+		}
 		out = message.AppendNumbers(out, b.id-e.Seq, parts)
+		if parts&hasWaited != 0 {
+			out = message.AppendNumbers(out, e.Waited)
+		}
 		if parts&hasTimes != 0 {
 			out = message.AppendNumbers(out, e.Expires, e.Due)
 		}
@@ -166,6 +175,9 @@ func (b *block) read(data, marks []byte) {
 			e := &b.entries[i]
 			e.block, e.Message, e.Seq = b, &messages[i], b.id-f.Uint()
 			parts := f.Uint()
+			if parts&hasWaited != 0 {
+				e.Waited = f.Int()
+			}
 			if parts&hasTimes != 0 {
 				e.Expires, e.Due = f.Int(), f.Int()
 			}

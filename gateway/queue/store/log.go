@@ -33,6 +33,8 @@ type Log struct {
 	// and none lies above last.
 	first, sent, last            uint64
 	count, bytes, blocks, marked int64
+	// waited is the first entry's Waited.
+	waited int64
 
 	cached btree.Map[uint64, *block]
 	// tail gathers appends, and joins cached when it is written.
@@ -69,7 +71,7 @@ func (l *Log) Append(e Entry) {
 		l.change()
 	}
 	if l.count == 0 {
-		l.first = e.Seq
+		l.first, l.waited = e.Seq, e.Waited
 	}
 	b := l.tail
 	e.block, e.marks, e.open = b, 0, false
@@ -162,7 +164,7 @@ func (l *Log) flush() {
 		l.seal()
 	}
 	if e := l.Seek(l.first); e != nil {
-		l.first = e.Seq
+		l.first, l.waited = e.Seq, e.Waited
 	} else if l.count > 0 {
 		check(message.ErrDamaged)
 	} else {
@@ -218,13 +220,13 @@ func marksKey(block uint64) string {
 
 func (l *Log) appendHead(out []byte) []byte {
 	out = message.AppendNumbers(out, l.first, l.sent, l.last)
-	return message.AppendText(message.AppendNumbers(out, l.count, l.bytes, l.blocks, l.marked), l.Label)
+	return message.AppendText(message.AppendNumbers(out, l.count, l.bytes, l.blocks, l.marked, l.waited), l.Label)
 }
 
 func (l *Log) readHead(head []byte) {
 	Decode(head, func(f *message.Fields) {
 		l.first, l.sent, l.last = f.Uint(), f.Uint(), f.Uint()
-		l.count, l.bytes, l.blocks, l.marked, l.Label = f.Int(), f.Int(), f.Int(), f.Int(), f.Bytes()
+		l.count, l.bytes, l.blocks, l.marked, l.waited, l.Label = f.Int(), f.Int(), f.Int(), f.Int(), f.Int(), f.Bytes()
 	})
 }
 

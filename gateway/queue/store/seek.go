@@ -49,6 +49,20 @@ func (l *Log) First() uint64 {
 	return l.first
 }
 
+// Since is [Log.First], but gives the time when that message came to its queue.
+func (l *Log) Since() uint64 {
+	first := l.First()
+	if first == End {
+		return End
+	}
+	if l.cachedAt(first) != nil {
+		if e := l.Get(first); e != nil {
+			l.waited = e.Waited
+		}
+	}
+	return first - uint64(l.waited)
+}
+
 // Want makes the next [Env.Fetch] load the entry at seq, and reports whether
 // it was missing from the cache.
 func (l *Log) Want(seq uint64) bool {
