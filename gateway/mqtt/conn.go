@@ -48,6 +48,8 @@ type conn struct {
 	farewell  gateway.Farewell
 	// aliases are the client's own.
 	aliases map[uint16]string
+	// roused says that the burst being read ends a silence.
+	roused bool
 	// unwatch stops watching the caller's context.
 	unwatch func() bool
 
@@ -111,7 +113,9 @@ func (c *conn) read() {
 func (c *conn) fill() error {
 	err := c.framer.fill()
 	if err == nil {
-		c.heard.Store(c.server.clock.Load())
+		if now := c.server.clock.Load(); c.heard.Swap(now) < now-int64(tick) {
+			c.roused = true
+		}
 		return nil
 	}
 	if _, ours := errors.AsType[packets.Code](err); ours {
@@ -125,6 +129,13 @@ func (c *conn) handleArrived() error {
 	if !ok {
 		return err
 	}
+	if f.first>>4 == packets.Subscribe {
+		c.server.subscribing.Add(1)
+		defer c.server.subscribing.Add(-1)
+	} else if c.roused && f.first>>4 == packets.Publish {
+		c.server.yieldToSubscribers()
+	}
+	c.roused = false
 	b := bursts.Get().(*burst)
 	for ok {
 		if err = decode(&b.packet, f, c.version); err == nil {

@@ -65,6 +65,8 @@ type Server struct {
 	workers sync.WaitGroup
 	// clock is the server's age, to a tick. It spares connections the real one.
 	clock atomic.Int64
+	// subscribing counts the connections that are handling a SUBSCRIBE.
+	subscribing atomic.Int32
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}

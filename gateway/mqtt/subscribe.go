@@ -2,13 +2,25 @@ package mqtt
 
 import (
 	"log/slog"
+	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway"
 )
+
+// yieldToSubscribers lets a SUBSCRIBE that arrived just before a lone publish,
+// on another connection, take effect first. MQTT does not promise that, but
+// brokers with one thread do it, and programs that do not wait for SUBACK rely on it.
+func (s *Server) yieldToSubscribers() {
+	runtime.Gosched() // of the readers that one poll wakes, the last runs first
+	if s.subscribing.Load() > 0 {
+		time.Sleep(time.Millisecond)
+	}
+}
 
 // handleFilters serves a SUBSCRIBE or UNSUBSCRIBE. Deliveries pause meanwhile,
 // so that none overtakes the answer.
