@@ -63,7 +63,7 @@ func (s Spec) Apply(old *User) (*User, error) {
 		{"create_queues", validateQueuePatterns(s.CreateQueues)},
 	} {
 		if field.err != nil {
-			return nil, message.Errorf(message.Invalid, "%s: %v", field.name, field.err)
+			return nil, message.BadField(field.name, "%v", field.err)
 		}
 	}
 	u := &User{
@@ -84,16 +84,16 @@ func (s Spec) Apply(old *User) (*User, error) {
 func (s Spec) hashAfter(old string) (string, error) {
 	switch {
 	case s.Password != "" && s.PasswordHash != "":
-		return "", message.Errorf(message.Invalid, "password: give either password or password_hash, not both")
+		return "", message.BadField("password", "give either password or password_hash, not both")
 	case s.PasswordHash != "":
 		if _, err := parseHash(s.PasswordHash); err != nil {
-			return "", message.Errorf(message.Invalid, "password_hash: %v", err)
+			return "", message.BadField("password_hash", "%v", err)
 		}
 		return s.PasswordHash, nil
 	case len(s.Password) > maxPasswordBytes:
-		return "", message.Errorf(message.Invalid, "password: the limit is %d bytes", maxPasswordBytes)
+		return "", message.BadField("password", "the limit is %d bytes", maxPasswordBytes)
 	case s.Password == "" && old == "":
-		return "", message.Errorf(message.Invalid, "password: a new user needs a password or a password_hash")
+		return "", message.BadField("password", "a new user needs a password or a password_hash")
 	case s.Password == "" || hashMatches(old, s.Password):
 		return old, nil
 	}
