@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"hash"
 	"maps"
 	"net/http"
 	"strconv"
@@ -37,8 +38,8 @@ func (s *sender) header(d *queue.Delivery, now time.Time) http.Header {
 	id, timestamp := m.ID.String(), strconv.FormatInt(now.Unix(), 10)
 	h.set("Webhook-Id", id)
 	h.set("Webhook-Timestamp", timestamp)
-	if key := s.endpoint.Key; key != nil {
-		h.set("Webhook-Signature", sign(key, id, timestamp, m.Payload))
+	if s.endpoint.Key != nil {
+		h.set("Webhook-Signature", s.sign(id, timestamp, m.Payload))
 	}
 	h.set("Sluice-Id", id)
 	h.set("Sluice-Delivery-Count", strconv.Itoa(int(d.Receipt.Attempt)))
@@ -68,8 +69,13 @@ func (s *sender) header(d *queue.Delivery, now time.Time) http.Header {
 }
 
 // sign follows Standard Webhooks.
-func sign(key []byte, id, timestamp string, payload []byte) string {
-	mac := hmac.New(sha256.New, key)
+func (s *sender) sign(id, timestamp string, payload []byte) string {
+	mac, ok := s.macs.Get().(hash.Hash)
+	if !ok {
+		mac = hmac.New(sha256.New, s.endpoint.Key)
+	}
+	defer s.macs.Put(mac)
+	mac.Reset()
 	mac.Write([]byte(id + "." + timestamp + "."))
 	mac.Write(payload)
 	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))

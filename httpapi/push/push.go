@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"sync"
 	"syscall"
 	"time"
 
@@ -33,6 +34,8 @@ type sender struct {
 	// transport is used without a client, so nothing follows a redirect. It has
 	// no proxy, which would resolve names out of the address rule's sight.
 	transport *http.Transport
+	// macs spares setting up the key for each signature.
+	macs sync.Pool
 }
 
 // New returns the sender for a queue's push.

@@ -124,8 +124,9 @@ func TestRequestIsSignedAndDescribed(t *testing.T) {
 }
 
 func TestSignMatchesThePublishedVector(t *testing.T) {
-	key := compile(t, endpoint.Config{URL: "http://localhost", Secret: "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"}).Key
-	if got := sign(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", []byte(`{"test": 2432232314}`)); got != "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=" {
+	s := senderTo(t, endpoint.Config{URL: "http://localhost", Secret: "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"})
+	s.sign("an earlier", "message", []byte("leaves no trace"))
+	if got := s.sign("msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", []byte(`{"test": 2432232314}`)); got != "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=" {
 		t.Error(got)
 	}
 }
