@@ -54,7 +54,8 @@ const quotingHint = "; put quotes round a value that has ${ or starts with one o
 // parseYAML reads the one document of a file. Variables are put in after
 // parsing, so that their text is never read as YAML.
 func parseYAML(text string, env Environment) (*node, error) {
-	file, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey())
+	// Without a final newline, the parser silently drops a last value that starts with !.
+	file, err := parser.ParseBytes([]byte(strings.TrimSuffix(text, "\n")+"\n"), 0, parser.AllowDuplicateMapKey())
 	if fault, ok := errors.AsType[yaml.Error](err); ok && fault.GetToken() != nil {
 		return nil, errorAt(fault.GetToken().Position.Line, "this is not valid YAML: %s. Indent with spaces%s", fault.GetMessage(), quotingHint)
 	}
