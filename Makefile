@@ -1,0 +1,40 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+NATS_VERSION := v2.15.3
+
+# Programs that the tests run, as PROGRAM:DEBIAN_PACKAGE.
+TEST_PROGRAMS := redis-server:redis-server mosquitto_pub:mosquitto-clients mosquitto_sub:mosquitto-clients curl:curl gcc:gcc
+
+# Where "go install" puts programs.
+export PATH := $(PATH):$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
+
+.PHONY: build test test-programs lint bench
+
+# One static binary, bin/sluice.
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
+
+# Every test, with the race detector. None may skip.
+test: test-programs
+	SLUICE_TEST_NO_SKIP=1 go test -race -count=1 -timeout 12m ./...
+
+test-programs:
+	@missing=; \
+	for pair in $(TEST_PROGRAMS); do \
+		command -v "$${pair%:*}" >/dev/null || missing="$$missing $${pair#*:}"; \
+	done; \
+	[ -n "$$missing" ] || exit 0; \
+	command -v apt-get >/dev/null || { echo "The tests need what Debian calls:$$missing. Install that, and run make again." >&2; exit 1; }; \
+	sudo=; [ "$$(id -u)" = 0 ] || sudo=sudo; \
+	echo "Installing$$missing"; \
+	$$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $$missing
+
+lint:
+	@command -v golangci-lint >/dev/null || go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	env golangci-lint run ./...
+	go vet ./...
+
+# Sluice on both spools beside NATS, and beside Mosquitto and RabbitMQ if they are on PATH.
+# BENCH holds flags and workloads: make bench BENCH="-only embedded,nats stream fanout".
+bench: build
+	@command -v nats-server >/dev/null || go install github.com/nats-io/nats-server/v2@$(NATS_VERSION)
+	go run ./e2e/compare -sluice bin/sluice $(BENCH)
