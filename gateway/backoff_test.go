@@ -35,8 +35,8 @@ func TestBackoffBlamesTheReceiverOnlyOnEvidence(t *testing.T) {
 
 func TestBackoffPausesDoubleToALimit(t *testing.T) {
 	var b backoff
-	for _, want := range []time.Duration{100, 200, 400, 800, 1600, 3200, 6400, 10_000, 10_000} {
-		if got := b.lengthen(Sent{Fault: Unreachable}); got != want*time.Millisecond {
+	for _, want := range []int64{100, 200, 400, 800, 1600, 3200, 6400, 10_000, 10_000} {
+		if got := b.lengthen(Sent{Fault: Unreachable}); got.Milliseconds() != want {
 			t.Fatalf("paused for %v, want %dms", got, want)
 		}
 	}

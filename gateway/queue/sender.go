@@ -2,7 +2,7 @@ package queue
 
 import "time"
 
-// AlertPush: the queue's push is backing off from its endpoint. The gateway raises it.
+// AlertPush is raised by the gateway while a queue's push backs off from its endpoint.
 const AlertPush AlertKind = "push"
 
 // SenderState is what a consumer that Sluice runs itself is doing.
