@@ -66,8 +66,8 @@ const NoDeadQueue = "none"
 type Config struct {
 	Subscriptions  []string       `json:"subscriptions" doc:"Topic filters whose messages enter the queue. A leading ! excludes."`
 	Selector       string         `json:"selector" doc:"A JMS condition that a message must meet to enter."`
-	Access         Access         `json:"access" enum:"exclusive,round-robin,partitioned,grouped" doc:"How consumers share the messages."`
-	Partitions     int            `json:"partitions" doc:"The number of partitions, up to 1,000."`
+	Access         Access         `json:"access" enum:"exclusive,round-robin,partitioned,grouped" doc:"Who gets a message: the first consumer, each in turn, the owner of its partition, or any with one open per key."`
+	Partitions     int            `json:"partitions" doc:"The number of partitions, up to 1,000. Setting it makes the queue partitioned."`
 	Key            string         `json:"key" doc:"Where the key comes from: topic, topic[2], topic[2,4], client, property:NAME or json:PATH. Empty is the publisher's key, else the topic."`
 	RebalanceDelay units.Duration `json:"rebalance_delay" doc:"The wait before partitions move between live consumers."`
 	HandoffTimeout units.Duration `json:"handoff_timeout" doc:"How long a moving partition waits for its open messages before their holder is unbound."`
@@ -82,8 +82,8 @@ type Config struct {
 	RejectOnDiscard  RejectMode `json:"reject_on_discard" enum:"always,when-enabled,never" doc:"Whether a full or paused queue refuses the publisher, or only skips the message."`
 	LowPriorityLimit *int64     `json:"low_priority_limit" doc:"From this depth on, low priorities are refused."`
 	LowPriorityBelow int        `json:"low_priority_below" doc:"Priorities under this level are low."`
-	Incoming         bool       `json:"incoming" doc:"False pauses writes."`
-	Outgoing         bool       `json:"outgoing" doc:"False pauses deliveries."`
+	Incoming         bool       `json:"incoming" doc:"Whether messages enter. Turn it off to pause writes."`
+	Outgoing         bool       `json:"outgoing" doc:"Whether messages go out. Turn it off to pause deliveries."`
 
 	Owner      string            `json:"owner" doc:"The user with every right on the queue."`
 	Permission access.Permission `json:"permission" enum:"no-access,read-only,consume,modify-topic,delete" doc:"What other users may do."`
@@ -98,14 +98,14 @@ type Config struct {
 	MaxTTL        units.Duration `json:"max_ttl" doc:"The longest time to live, also for messages without one; 0 is none."`
 	MinTTL        units.Duration `json:"min_ttl" doc:"A shorter time to live is raised to this."`
 
-	MaxRedeliveries      *int           `json:"max_redeliveries" doc:"How often a failed message is sent again; null is without limit, and 0 never delivers twice."`
+	MaxRedeliveries      *int           `json:"max_redeliveries" doc:"How often a failed message is sent again; unset is without limit, and 0 never delivers twice."`
 	RedeliveryDelay      units.Duration `json:"redelivery_delay" doc:"The wait after a message's first failure."`
 	RedeliveryMultiplier float64        `json:"redelivery_multiplier" doc:"What each further failure multiplies the wait by, from 1 to 5."`
 	RedeliveryMaxDelay   units.Duration `json:"redelivery_max_delay" doc:"The longest wait after a failure."`
 	DeadQueue            string         `json:"dead_queue" doc:"The queue for expired, exhausted and rejected messages. Empty is <name>_dmq; none discards them."`
 	RespectDMQEligible   bool           `json:"respect_dmq_eligible" doc:"Move only messages marked dmq-eligible, and discard the others."`
 
-	Durable     bool           `json:"durable" doc:"False ends the queue and its messages at a restart."`
+	Durable     bool           `json:"durable" doc:"Whether the queue and its messages survive a restart."`
 	Persistence Persistence    `json:"persistence" enum:"as-published,always,never" doc:"Overrides whether a publisher waits for the disk."`
 	DedupWindow units.Duration `json:"dedup_window" doc:"How long a message id is remembered; 0 turns deduplication off."`
 	Alerts      Thresholds     `json:"alerts" doc:"The levels at which alerts are raised and cleared."`
