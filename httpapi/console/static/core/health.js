@@ -18,7 +18,7 @@ const states = [
     label: 'Full', tone: 'bad', applies: (q) => q.fullness >= 1 && q.overflow !== 'ring',
     why: () => 'It has reached its limit, and takes nothing more. Drain it, or raise the limit.',
   },
-  { label: 'Alert', tone: 'bad', applies: (q) => q.alerts.length > 0, why: (q) => q.alerts.map((a) => `${sentence(a.detail)}.`).join(' ') },
+  { label: 'Alert', tone: 'bad', applies: (q) => q.openAlerts.length > 0, why: (q) => q.openAlerts.map((a) => `${sentence(a.detail)}.`).join(' ') },
   { label: 'Paused', tone: 'warn', applies: (q) => !q.outgoing, why: () => 'Deliveries are paused, so messages wait until they are resumed.' },
   {
     label: 'Stalled', tone: 'warn',
@@ -52,11 +52,11 @@ const states = [
   { label: 'Idle', tone: 'quiet', applies: () => true, why: () => 'It is empty, and nothing arrives.' },
 ];
 
-// assess adds rates, fullness, seconds to drain, state and rank (0 is the worst) to a queue.
+// assess adds rates, fullness, seconds to drain and state to a queue, under names that no setting has.
 export function assess(queue, trend, alerts, isDead) {
   const { depth, bytes } = queue.stats;
   queue.trend = trend;
-  queue.alerts = alerts;
+  queue.openAlerts = alerts;
   queue.isDead = isDead || queue.name.endsWith('_dmq');
   queue.in = trend.rate('in');
   queue.out = trend.rate('out');
@@ -64,8 +64,7 @@ export function assess(queue, trend, alerts, isDead) {
   queue.retrying = trend.rate('redelivered');
   queue.fullness = Math.max(bytes / queue.quota, queue.max_messages ? depth / queue.max_messages : 0);
   queue.drain = depth === 0 ? 0 : queue.out > queue.in ? depth / (queue.out - queue.in) : Infinity;
-  queue.rank = states.findIndex((state) => state.applies(queue));
-  queue.state = states[queue.rank];
+  queue.state = states.find((state) => state.applies(queue));
   return queue;
 }
 
@@ -83,4 +82,6 @@ export function timeToDrain(queue) {
   return queue.drain === Infinity ? 'never' : duration(queue.drain);
 }
 
-export const worstFirst = (a, b) => a.rank - b.rank || b.stats.depth - a.stats.depth;
+const gravity = { bad: 3, warn: 2, good: 1, quiet: 0 };
+
+export const worstFirst = (a, b) => gravity[b.state.tone] - gravity[a.state.tone] || b.stats.depth - a.stats.depth;

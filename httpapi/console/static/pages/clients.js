@@ -57,10 +57,7 @@ export async function clientsPage({ signal }) {
   const clients = list({
     noun: 'client', columns, key: (c) => c.id, empty: noClients,
     text: (c) => [c.id, c.user, c.address, c.connected ? 'connected' : 'away', ...c.subscriptions].join(' '),
-    actions: (selected, deselect) => actions(selected, () => {
-      deselect();
-      refresh();
-    }),
+    actions, changed: () => refresh(),
   });
   const { banner, refresh } = await live(signal, async () => clients.show((await get('v1/clients', signal)).clients));
   return [heading('Clients'), banner, clients.node];

@@ -1,7 +1,7 @@
 // All queues, worst first, under the broker's own figures.
 import { get } from '../core/api.js';
 import { bytes, count, duration, plural, rate, sentence, since } from '../core/format.js';
-import { assess, isTroubled, timeToDrain, worstFirst } from '../core/health.js';
+import { assess, deadQueueOf, isTroubled, timeToDrain, worstFirst } from '../core/health.js';
 import { observeAll, total, trendOf } from '../core/trend.js';
 import { mayCreateQueues, viewer } from '../core/viewer.js';
 import { charts, sparkline } from '../ui/chart.js';
@@ -44,6 +44,7 @@ function noQueues() {
 }
 
 function spoolTile(status) {
+  if (status.unavailable) return tile(['Spool', badge('Out of reach', 'bad')], '–', 'see the notice above');
   const share = status.spool_held / Math.max(1, status.spool_held + status.spool_room);
   const state = status.spool_room === 0 ? badge('Full', 'bad') : share >= 0.8 ? badge('Filling', 'warn') : badge('Healthy', 'good');
   return tile(['Spool', state], bytes(status.spool_held), `${bytes(status.spool_room)} of room left`);
@@ -73,33 +74,46 @@ function alertList(alerts, all, showAll) {
     hidden > 0 && h('li', h('button.quiet', { type: 'button', onclick: showAll }, `Show ${count(hidden)} more`))));
 }
 
+async function survey(signal) {
+  const asked = performance.now();
+  const [{ queues }, { alerts }, status] = await Promise.all([
+    get('v1/queue-stats', signal), get('v1/alerts', signal), viewer.admin && get('v1/status', signal),
+  ]);
+  for (const queue of queues) queue.stats = { ...noStats, ...queue.stats };
+  observeAll(asked / 1000, queues);
+  const alertsOf = Map.groupBy(alerts, (alert) => alert.queue), deadQueues = new Set(queues.map(deadQueueOf));
+  for (const queue of queues) assess(queue, trendOf(queue.name), alertsOf.get(queue.name) ?? [], deadQueues.has(queue.name));
+  return { queues, alerts, status };
+}
+
 export async function overviewPage({ signal }) {
   const top = h('div.stack');
-  let allAlerts = false;
+  let latest, allAlerts = false;
   const queueList = list({
     noun: 'queue', columns, sortedBy: 'State', key: (q) => q.name, text: (q) => `${q.name} ${q.state.label}`, empty: noQueues,
-    actions: (queues, deselect) => operationButtons(queues, () => {
-      deselect();
-      refresh();
-    }),
+    actions: operationButtons, changed: () => refresh(),
   });
 
   function showAllAlerts() {
     allAlerts = true;
-    refresh();
+    draw();
+  }
+
+  function draw() {
+    const { queues, alerts, status } = latest;
+    update(top, queues.length > 0 && [tiles(queues, status), charts(total)], alertList(alerts, allAlerts, showAllAlerts));
+    queueList.show(queues);
   }
 
   const { banner, refresh } = await live(signal, async () => {
-    const asked = performance.now();
-    const [{ queues }, { alerts }, status] = await Promise.all([
-      get('v1/queue-stats', signal), get('v1/alerts', signal), viewer.admin && get('v1/status', signal),
-    ]);
-    for (const queue of queues) queue.stats = { ...noStats, ...queue.stats };
-    observeAll(asked / 1000, queues);
-    const alertsOf = Map.groupBy(alerts, (alert) => alert.queue), deadQueues = new Set(queues.map((queue) => queue.dead_queue));
-    for (const queue of queues) assess(queue, trendOf(queue.name), alertsOf.get(queue.name) ?? [], queue.name !== 'none' && deadQueues.has(queue.name));
-    update(top, queues.length > 0 && [tiles(queues, status), charts(total)], alertList(alerts, allAlerts, showAllAlerts));
-    queueList.show(queues);
+    try {
+      latest = await survey(signal);
+    } catch (problem) {
+      if (latest?.status) latest.status.unavailable = true;
+      throw problem;
+    } finally {
+      if (latest) draw();
+    }
   });
   return [heading('Queues', newQueue()), banner, top, queueList.node];
 }

@@ -15,7 +15,7 @@ const groups = [
   { title: 'More', about: 'Timing, replies and binary payloads', folded: true },
 ];
 
-const options = { payload: { rows: 7 }, id: { hidden: true } };
+const options = { payload: { rows: 7, help: 'Any text. A binary payload goes under More, in base64.' }, id: { hidden: true } };
 
 async function route(topic, signal) {
   const [, queue] = topic.match(/^\$queue\/([^/]+)/) ?? [];

@@ -29,7 +29,7 @@ const tabs = [
 function header(queue, current, done) {
   const traits = [
     queue.partitions ? plural(queue.partitions, 'partition') : queue.access,
-    queue.type !== 'standard' && queue.type, !queue.durable && 'not durable', queue.owner && `owned by ${queue.owner}`,
+    queue.type !== 'standard' && queue.type, queue.push && 'pushed to a URL', !queue.durable && 'not durable', queue.owner && `owned by ${queue.owner}`,
   ];
   return [
     h('div.heading',

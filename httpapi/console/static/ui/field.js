@@ -62,11 +62,11 @@ const isBlank = (value) => !value && value !== 0 || typeof value === 'object' &&
 
 // field returns {node, read(), changed(), patch(), blame(text)} for the property at a dotted path.
 // patch is read, but of an object it gives only the parts that changed.
-// The options are secret, to hide what is typed, and rows, for long text.
+// The options are secret, to hide what is typed, rows, for long text, and help, in place of the schema's.
 export function field(path, schema, value, optionsOf) {
-  const label = labelOf(path.split('.').pop()), id = `field-${path}`;
+  const label = labelOf(path.split('.').pop()), id = `field-${path}`, options = optionsOf(path) ?? {};
   const error = h('p.error', { id: `${id}-error`, role: 'alert' });
-  const help = (hint) => h('p.help', { id: `${id}-help` }, [schema.description, hint].filter(Boolean).join(' '));
+  const help = (hint) => h('p.help', { id: `${id}-help` }, [options.help ?? schema.description, hint].filter(Boolean).join(' '));
   const blameOn = (input) => (text) => {
     update(error, sentence(text));
     input.setAttribute('aria-invalid', Boolean(text));
@@ -97,7 +97,7 @@ export function field(path, schema, value, optionsOf) {
   }
 
   const attributes = { id, name: path, 'aria-describedby': `${id}-help ${id}-error` };
-  const { input, hint, read, state } = control(path, schema, value, attributes, optionsOf(path) ?? {});
+  const { input, hint, read, state } = control(path, schema, value, attributes, options);
   const before = state(), caption = h('label', { for: id }, label);
   const node = input.type === 'checkbox' ? h('div.field.switch', input, caption, help(), error) : h('div.field', caption, input, error, help(hint));
   return { node, read, patch: read, changed: () => state() !== before, blame: blameOn(input) };

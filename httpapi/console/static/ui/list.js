@@ -13,8 +13,9 @@ export const by = (figure) => (a, b) => (figure(b) ?? 0) - (figure(a) ?? 0) || 0
 export const byText = (text) => (a, b) => (text(a) < text(b) ? -1 : text(a) > text(b) ? 1 : 0);
 
 // list takes the columns of a table, those with a compare(a, b) being sortable.
-// text(row) is what the filter searches, and actions(rows, done), if given, makes rows selectable.
-export function list({ noun, columns, key, text, empty, actions, sortedBy = columns[0].title }) {
+// text(row) is what the filter searches, and actions(rows, done), if given, makes rows selectable;
+// done clears the selection and calls changed.
+export function list({ noun, columns, key, text, empty, actions, changed, sortedBy = columns[0].title }) {
   const { query } = currentPlace();
   let sort = query.get('sort') ?? sortedBy, reversed = query.has('reversed');
   let page = Math.max(1, parseInt(query.get('page'), 10) || 1);
@@ -65,11 +66,17 @@ export function list({ noun, columns, key, text, empty, actions, sortedBy = colu
     return h('div.pager', h('span.muted', `Page ${count(page)} of ${count(pages)}`), step('Previous', page - 1), step('Next', page + 1));
   }
 
+  function done() {
+    selection.set([...selection], false);
+    filter.focus({ preventScroll: true }); // the button that had the focus is gone
+    changed();
+  }
+
   function selected() {
     return [
       h('b', `${count(selection.size)} selected`),
       selection.size < shown.length && button(`Select all ${count(shown.length)}`, () => selection.set(shown.map(key), true), 'quiet'),
-      actions(shown.filter((row) => selection.has(key(row))), () => selection.set([...selection], false)),
+      actions(shown.filter((row) => selection.has(key(row))), done),
     ];
   }
 

@@ -34,7 +34,7 @@ function headers(queue, m) {
   return facts([
     ['ID', h('a', { href: messageLink(queue.name, m.id), title: 'A link to this message' }, m.id)],
     ['Topic', m.topic], ['Published', moment(m.published_at)], ['Expires', m.expires_at && moment(m.expires_at)],
-    ['Content type', m.content_type], ['Key', m.key], ['Partition', m.partition], ['Priority', m.priority], ['Deliveries', m.delivery_count],
+    ['Content type', m.content_type], ['Key', m.key], ['Partition', m.partition], ['Priority', m.priority], ['Deliveries', m.delivery_count || undefined],
     ['Response topic', m.response_topic], ['Correlation data', m.correlation_data ?? m.correlation_data_base64],
     ...Object.entries(m.properties ?? {}).filter(([name]) => !name.startsWith('sluice-dead-')).map(([name, value]) => [h('code', name), value || none('empty')]),
   ]);
@@ -56,7 +56,7 @@ export async function messagesTab({ queue, query, signal, refresh }) {
   const earlier = [];
   const selection = may(queue, 'consume') ? new Selection(draw) : undefined;
   const summary = h('div.actions'), body = h('div');
-  const input = h('input.long', {
+  const input = h('input', {
     type: 'search', name: 'selector', value: selector, 'aria-label': 'Selector', autocomplete: 'off', spellcheck: 'false',
     placeholder: "Selector, such as topic LIKE 'orders/%' AND priority > 4",
   });

@@ -1,13 +1,13 @@
 // How a queue is doing, why, and where its messages went.
 import { call, path } from '../../core/api.js';
-import { bytes, count, duration, percent } from '../../core/format.js';
+import { bytes, count, duration, moment, percent, sentence, since } from '../../core/format.js';
 import { deadQueueOf, findings, timeToDrain } from '../../core/health.js';
 import { queueLink } from '../../core/place.js';
 import { owns } from '../../core/viewer.js';
 import { charts } from '../../ui/chart.js';
 import { confirm } from '../../ui/dialog.js';
 import { h, update } from '../../ui/dom.js';
-import { bar, button, card, notice, tile } from '../../ui/parts.js';
+import { badge, bar, button, card, facts, none, notice, tile } from '../../ui/parts.js';
 
 // breakdown lists [label, number, help] with bars that show each one's part of whole.
 function breakdown(whole, rows) {
@@ -42,6 +42,20 @@ function totals(queue, refresh) {
   ]));
 }
 
+function push({ push: settings, stats: { push: status } }) {
+  if (!settings || !status) return undefined;
+  const ago = (time) => time && `${since(time)} ago`;
+  const state = badge(sentence(status.state.replace('-', ' ')), status.state === 'active' ? 'good' : 'bad');
+  return card(['Push', state], facts([
+    ['URL', h('code', settings.url)],
+    ['Last status', status.last_status || (status.last_error ? 'no answer' : 'nothing sent yet')],
+    ['Last success', ago(status.last_success_at)],
+    ['Last error', status.last_error && [h('code', status.last_error), ' ', none(ago(status.last_error_at))]],
+    ['Failures', count(status.failures ?? 0)],
+    ['Next try', status.retry_at && moment(status.retry_at)],
+  ]));
+}
+
 function tiles(queue) {
   const { stats } = queue;
   return h('div.tiles',
@@ -56,6 +70,6 @@ export function summaryTab({ refresh }) {
   const node = h('div.stack');
   const show = (queue) => update(node,
     notice(queue.state.tone, findings(queue).map((state) => h('p', h('b', `${state.label}. `), state.why(queue)))),
-    tiles(queue), charts(queue.trend), h('div.pair', held(queue), totals(queue, refresh)));
+    tiles(queue), push(queue), charts(queue.trend), h('div.pair', held(queue), totals(queue, refresh)));
   return { node, show };
 }
