@@ -1,5 +1,6 @@
 // Compare runs sluice bench on Sluice's two spools and on other brokers, side
-// by side on loopback, and prints the medians of interleaved runs.
+// by side on loopback, and prints the medians of interleaved runs. The brokers
+// store under TMPDIR, which must be on the disk that is to be measured.
 //
 //	go run ./e2e/compare -sluice bin/sluice [flags] [WORKLOAD...]
 package main
@@ -73,8 +74,8 @@ func (o *options) compare(workloads []string) (err error) {
 	return errors.Join(all.print(os.Stdout), err)
 }
 
-// heat runs one workload on brokers that have served nothing else, so that
-// their peak memory is that workload's. Only Sluice's failures are errors.
+// heat runs one workload or suite on brokers that have served nothing else, so that
+// their peak memory is due to it. Only Sluice's failures are errors.
 func (o *options) heat(ctx context.Context, workload string, contenders []contender, all *report) (failures error) {
 	var brokers []*broker
 	for _, c := range contenders {

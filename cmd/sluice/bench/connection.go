@@ -27,7 +27,7 @@ type connection struct {
 	version byte
 	// window is the broker's Receive Maximum.
 	window int
-	// left says that an error is the result of disconnect.
+	// left says that an error is the result of leave.
 	left atomic.Bool
 }
 
@@ -94,13 +94,19 @@ func (c *connection) subscribe(filter string, qos byte) error {
 	return c.send(request.SubscribeEncode)
 }
 
-// disconnect may be called while another goroutine uses c, and more than once.
-func (c *connection) disconnect() {
+// leave sends DISCONNECT, and gives the broker a moment to close the connection.
+// It may be called while another goroutine uses c, and more than once.
+func (c *connection) leave() {
 	c.left.Store(true)
 	// The connection may have failed already, which its user has reported.
-	_ = c.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = c.SetDeadline(time.Now().Add(time.Second))
 	_, _ = c.Write([]byte{packets.Disconnect << 4, 0})
-	_ = c.Close()
+}
+
+// disconnect is leave without the moment.
+func (c *connection) disconnect() {
+	c.leave()
+	_ = c.Close() // It may be closed already.
 }
 
 const maxPacketID = 65535

@@ -84,7 +84,7 @@ func (c *consumer) granted(suback []byte) error {
 		return errMalformed
 	}
 	if code := suback[len(suback)-1]; code != c.run.qos() {
-		return fmt.Errorf("the broker answered a subscription at QoS %d with code %#x; check the user's rights", c.run.qos(), code)
+		return fmt.Errorf("the broker answered a subscription at QoS %d with code %#x; check the user's rights and the broker's limits", c.run.qos(), code)
 	}
 	c.bound = true
 	close(c.subscribed)

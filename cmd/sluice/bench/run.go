@@ -134,8 +134,9 @@ func (r *run) fill() (Result, error) {
 			return Result{}, err
 		}
 		for _, c := range r.receivers {
-			c.conn.disconnect()
+			c.conn.leave()
 		}
+		r.consuming.Wait() // or the broker might still send them the first messages
 		r.receivers = nil
 	}
 	start, each := r.clock(), (r.depth+r.publishers-1)/r.publishers
