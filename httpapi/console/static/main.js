@@ -18,7 +18,7 @@ import { button, emptyState, problemNotice } from './ui/parts.js';
 // it. The signal aborts when the viewer leaves.
 const pages = new Map([
   ['', { title: 'Queues', listed: true, open: overviewPage }],
-  ['queues', { under: '', open: queuePage }],
+  ['queues', { under: '', open: (place) => (place.path.length ? queuePage(place) : overviewPage(place)) }],
   ['new-queue', { title: 'New queue', under: '', open: newQueuePage }],
   ['publish', { title: 'Publish', listed: true, open: publishPage }],
   ['clients', { title: 'Clients', listed: true, open: clientsPage }],

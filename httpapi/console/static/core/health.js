@@ -3,6 +3,11 @@ import { count, duration, plural, rate, sentence } from './format.js';
 
 // stalledAfter is how old, in seconds, a backlog that does not move must be to count as stuck.
 const stalledAfter = 30;
+// growth is how many times the rate out the rate in must exceed to be more than noise.
+const growth = 1.05;
+
+// What is sent within a second or so is no backlog.
+const hasBacklog = (q) => q.stats.pending > Math.max(q.in, q.out);
 
 export function deadQueueOf(queue) {
   return queue.dead_queue === 'none' ? undefined : queue.dead_queue || `${queue.name}_dmq`;
@@ -22,8 +27,10 @@ const states = [
   { label: 'Paused', tone: 'warn', applies: (q) => !q.outgoing, why: () => 'Deliveries are paused, so messages wait until they are resumed.' },
   {
     label: 'Stalled', tone: 'warn',
-    applies: (q) => q.stats.consumers > 0 && q.out === 0 && q.stats.dispatched > 0 && q.stats.oldest_age > stalledAfter,
-    why: (q) => `Consumers hold ${plural(q.stats.dispatched, 'message')} and ack none. An ack timeout would take them back.`,
+    applies: (q) => q.stats.consumers > 0 && q.out === 0 && q.stats.dispatched + q.stats.pending > 0 && q.stats.oldest_age > stalledAfter,
+    why: (q) => (q.stats.dispatched > 0
+      ? `Consumers hold ${plural(q.stats.dispatched, 'message')} and ack none. An ack timeout would take them back.`
+      : 'Consumers are bound and get nothing: they do not ask, or the messages wait behind a failed one of their key.'),
   },
   {
     label: 'Dead messages', tone: 'warn', applies: (q) => q.isDead && q.stats.depth > 0 && q.stats.consumers === 0,
@@ -34,7 +41,7 @@ const states = [
     why: (q) => `Nobody consumes from it, with ${count(q.stats.pending)} waiting.`,
   },
   {
-    label: 'Growing', tone: 'warn', applies: (q) => q.in > q.out * 1.05 && q.stats.pending > q.in,
+    label: 'Growing', tone: 'warn', applies: (q) => q.in > q.out * growth && hasBacklog(q),
     why: (q) => `Messages arrive at ${rate(q.in)} and leave at ${rate(q.out)}. ` +
       (q.access === 'exclusive' ? 'An exclusive queue feeds one consumer at a time; partitions would share the work.' : 'It needs more or faster consumers.'),
   },
@@ -42,12 +49,17 @@ const states = [
     label: 'Retrying', tone: 'warn', applies: (q) => q.retrying > 0,
     why: (q) => `Messages are sent again at ${rate(q.retrying)}. Browse for their last errors.`,
   },
+  {
+    label: 'Behind', tone: 'warn', applies: (q) => q.out > 0 && q.in >= q.out && q.in <= q.out * growth && hasBacklog(q),
+    why: (q) => `Consumers match what arrives, but do not catch up on the ${count(q.stats.pending)} waiting.`,
+  },
   { label: 'Writes paused', tone: 'warn', applies: (q) => !q.incoming, why: () => 'Nothing new enters until writes are resumed.' },
   {
-    label: 'Draining', tone: 'good', applies: (q) => q.drain < Infinity && q.stats.pending > q.out,
+    label: 'Draining', tone: 'good', applies: (q) => q.drain < Infinity && hasBacklog(q),
     why: (q) => `At this pace it is empty in ${duration(q.drain)}.`,
   },
   { label: 'Flowing', tone: 'good', applies: (q) => q.in > 0 || q.out > 0, why: () => 'Consumers keep up with what arrives.' },
+  { label: 'Measuring', tone: 'quiet', applies: (q) => q.out === undefined, why: () => 'Its rates are known after the next update.' },
   { label: 'Holding', tone: 'quiet', applies: (q) => q.stats.depth > 0, why: () => 'It holds messages that are open, delayed or about to be sent.' },
   { label: 'Idle', tone: 'quiet', applies: () => true, why: () => 'It is empty, and nothing arrives.' },
 ];

@@ -20,7 +20,7 @@ export class Trend {
     };
     const before = this.#totals;
     const seconds = at - before?.at;
-    if (seconds < 0.5) return; // too short to give a rate
+    if (seconds < (this.samples.length ? 1.5 : 0.5)) return; // so short a sample would be mostly noise
     this.#totals = totals;
     if (!before || seconds > longestGap) {
       this.samples = [];

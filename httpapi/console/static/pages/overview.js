@@ -62,7 +62,7 @@ function tiles(queues, status) {
     tile('Need attention', count(troubled), `of ${plural(queues.length, 'queue')}`),
     tile('Messages held', count(depth), bytes(size)),
     depth ? tile('Oldest message', duration(oldest.stats.oldest_age), 'in ', queueAnchor(oldest.name)) : tile('Oldest message', '–', 'nothing waits'),
-    status && tile('Published since the start', count(status.published), `${count(status.unrouted)} unrouted, ${count(status.refused)} refused`),
+    status && tile('Published since start', count(status.published), `${count(status.unrouted)} unrouted, ${count(status.refused)} refused`),
     status && spoolTile(status));
 }
 

@@ -17,6 +17,8 @@ const groups = [
 
 const options = { payload: { rows: 7, help: 'Any text. A binary payload goes under More, in base64.' }, id: { hidden: true } };
 
+const visible = () => (viewer.admin ? '' : ' that you may see');
+
 async function route(topic, signal) {
   const [, queue] = topic.match(/^\$queue\/([^/]+)/) ?? [];
   return queue ? [queue] : (await get(path`v1/route?topic=${topic}`, signal)).queues;
@@ -30,14 +32,14 @@ function queueList(names, after) {
 function routing(topic, queues) {
   if (queues.length) return [h('p.muted', `This topic reaches ${plural(queues.length, 'queue')}, selectors permitting.`), queueList(queues)];
   return [
-    notice('warn', `No queue${viewer.admin ? '' : ' that you may see'} subscribes to this topic, so only MQTT subscribers would get the message.`),
+    notice('warn', `No queue${visible()} subscribes to this topic, so only MQTT subscribers would get the message.`),
     mayCreateQueues() && h('a.button', { href: link(['new-queue'], { subscription: topic }) }, 'Create a queue for it'),
   ];
 }
 
 function receipt({ id, queues, duplicate }, routed) {
   const stored = new Set(queues);
-  const verdict = duplicate ? 'It is a repeat, and was not stored again.' : `Stored in ${plural(queues.length, 'queue')}.`;
+  const verdict = duplicate ? 'It is a repeat, and was not stored again.' : `Stored in ${plural(queues.length, 'queue')}${visible()}.`;
   const fate = (name) => (stored.has(name)
     ? h('a', { href: messageLink(name, id) }, 'Show the message')
     : badge('Skipped', 'warn', 'Its selector did not match, or it is full or paused.'));

@@ -47,7 +47,7 @@ function control(name, schema, value, attributes, { secret, rows }) {
   const text = { ...attributes, value: write(value), spellcheck: 'false', autocapitalize: 'off', autocomplete: secret ? 'new-password' : 'off' };
   let input;
   if (schema.enum) {
-    const choices = schema.enum.includes(value) ? schema.enum : ['', ...schema.enum];
+    const choices = schema.default ? schema.enum : ['', ...schema.enum];
     input = h('select', attributes, choices.map((choice) => h('option', { value: choice, selected: choice === value }, choice)));
   } else if (kind.multiline || rows) {
     input = h('textarea', { ...text, rows: rows ?? 3 });

@@ -1,4 +1,5 @@
 // The small parts that pages are made of.
+import { Problem } from '../core/api.js';
 import { percent, sentence } from '../core/format.js';
 import { queueLink } from '../core/place.js';
 import { h, svg } from './dom.js';
@@ -9,7 +10,10 @@ export const badge = (label, tone = 'quiet', title = undefined) => h(`span.badge
 
 export const notice = (tone, ...content) => h(`div.notice.${tone}`, content);
 
-export const problemNotice = (problem, after = '') => h('div.notice.bad', { role: 'alert' }, sentence(problem.message), after);
+export function problemNotice(problem, after = '') {
+  if (!(problem instanceof Problem)) reportError(problem); // a fault in the console itself
+  return h('div.notice.bad', { role: 'alert' }, sentence(problem.message), after);
+}
 
 export const heading = (title, ...actions) => h('div.heading', h('h1', title), h('div.actions', actions));
 

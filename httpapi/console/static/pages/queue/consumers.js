@@ -19,7 +19,8 @@ export function consumersTab({ queue }) {
       { title: 'Consumer', kind: 'wide', compare: byText((c) => c.name), cell: (c) => h('span.name', c.name) },
       { title: 'State', compare: by((c) => !c.standby), cell: (c) => (c.standby ? badge('Standby') : badge('Active', 'good')) },
       queue.partitions > 0 && { title: 'Partitions', kind: 'wide', cell: (c) => (c.partitions ? ranges(c.partitions) : none()) },
-      figure('Open', 'dispatched', 'Sent and not settled.'), figure('Acked', 'dequeued'), figure('Redelivered', 'redelivered'),
+      figure('Open', 'dispatched', 'Sent and not settled.'), figure('Acked', 'dequeued'),
+      { ...figure('Redelivered', 'redelivered'), kind: 'number.extra' },
     ].filter(Boolean),
   });
   return { node: consumers.node, show: ({ stats }) => consumers.show((stats.per_consumer ?? []).map((c, place) => ({ ...c, place }))) };

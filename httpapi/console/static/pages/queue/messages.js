@@ -62,6 +62,7 @@ export async function messagesTab({ queue, query, signal, refresh }) {
   });
 
   async function reload() {
+    if (signal.aborted) return;
     remember({ selector, after });
     const turn = ++asked;
     const answer = await get(path`v1/queues/${queue.name}/messages?limit=${pageSize}&after=${after}&selector=${selector}`, signal).catch((failure) => failure);
