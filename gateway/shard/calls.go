@@ -155,7 +155,14 @@ func (e *Engine) Stop(b Binding) { e.tell(b.Queue, func(q *queue.Queue) { q.Stop
 
 // Unbind is [queue.Queue.Unbind].
 func (e *Engine) Unbind(b Binding, lost bool) {
-	e.tell(b.Queue, func(q *queue.Queue) { q.Unbind(b.Consumer, lost) })
+	e.tell(b.Queue, func(q *queue.Queue) {
+		q.Unbind(b.Consumer, lost)
+		// An absent session that never had a message needs no more than its slot.
+		if s := e.slots[b.Queue]; s.def.Session && !s.stored && !q.Dirty() && q.Stats(false).Consumers == 0 {
+			s.dropped, e.slots[b.Queue] = true, &slot{def: s.def}
+			e.setAlarm(s, 0)
+		}
+	})
 }
 
 // Evict unbinds the consumers of named queues for which check, run on the loop, gives a reason.

@@ -121,6 +121,7 @@ func (e *Engine) commit() {
 	for _, s := range e.next.slots {
 		if s.dirty = false; !s.dropped && s.q.Dirty() {
 			s.q.Flush()
+			s.stored = true
 			flushed = append(flushed, s)
 		}
 	}

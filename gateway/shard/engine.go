@@ -122,7 +122,7 @@ func (e *Engine) restore() {
 	for shard := range spool.Shard(spool.Shards) {
 		for id, saved := range e.node.Load(shard) {
 			if s := e.slots[queue.ID(id)]; s != nil {
-				s.q = queue.Restore(e.node, s.def, saved)
+				s.q, s.stored = queue.Restore(e.node, s.def, saved), true
 				e.touch(s)
 			} else {
 				queue.DropSaved(e.node, queue.ID(id), shard, saved)

@@ -20,7 +20,8 @@ type slot struct {
 	def             queue.Definition
 	q               *queue.Queue
 	runnable, dirty bool
-	dropped         bool
+	// stored says that the spool holds something of the queue.
+	stored, dropped bool
 	alarmAt         int64
 	// parked are the streams that wait for room here, longest first.
 	parked []*Stream
