@@ -156,7 +156,7 @@ func (c *Caller) open(s *session, resumed bool, request Connection, peer Peer) (
 		}
 		b.alerts.note(alert)
 	})
-	client.Publisher.client = client
+	client.client = client
 	s.client.Store(client)
 	if err := client.resume(); err != nil {
 		peer.End(err)

@@ -29,7 +29,7 @@ type ClientInfo struct {
 type SessionStats struct {
 	Depth   int64 `json:"depth" doc:"Messages that wait for the client."`
 	Bytes   int64 `json:"bytes" doc:"What counts against the session quota."`
-	Dropped int64 `json:"dropped" doc:"Messages that the client will never get, because the session was past its quota or the client could not take them."`
+	Dropped int64 `json:"dropped" doc:"Messages dropped because the session was past its quota, and stored ones that expired or that the client could not take."`
 }
 
 func (s *standing) sees(session *session) bool {

@@ -39,8 +39,8 @@ func frames(t *testing.T, from io.Reader, limit int) []byte {
 	var out bytes.Buffer
 	f := &framer{from: from, limit: limit}
 	defer f.release()
-	for received := 0; f.fill() == nil; {
-		if received = len(f.big); cap(f.big) > 4*received+readBytes {
+	for f.fill() == nil {
+		if received := len(f.big); cap(f.big) > 4*received+readBytes {
 			t.Fatalf("%d bytes are held for %d that arrived", cap(f.big), received)
 		}
 		for {

@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"bytes"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +27,9 @@ func TestVersionsAndClientIDs(t *testing.T) {
 	equal(t, "a persistent 3.1.1 session with no id", r.dial(4).Try("", persistent), 2)
 	r.connect(3, "old", persistent).Disconnect()
 	equal(t, "3.1 has no session present flag", r.connect(3, "old", persistent).Connack.SessionPresent, false)
+	resending := r.connect(3, "resending")
+	resending.SendBytes([]byte("\x8A\x06\x00\x01\x00\x01t\x01"))
+	equal(t, "a 3.1 SUBSCRIBE with DUP", resending.Expect(packets.Suback).ReasonCodes, []byte{1})
 	equal(t, "[MQTT-4.12.0-1] enhanced authentication", r.dial(5).Try("a", func(pk *packet) { pk.Properties.AuthenticationMethod = "SCRAM" }), 0x8C)
 	r.connect(4, "empty password", mqtttest.Login("u", ""))
 }
@@ -180,6 +185,30 @@ func TestPacketsInAnyPieces(t *testing.T) {
 	if text := c.ExpectEnd(0x95); !strings.Contains(text, "--max-message-size") {
 		t.Errorf("the reason %q names no remedy", text)
 	}
+}
+
+func TestClientThatNeverReads(t *testing.T) {
+	r := newRig(t)
+	deaf := r.connect(5, "deaf")
+	server := r.server.connections(nil)[0]
+	unread := func() int {
+		server.mu.Lock()
+		defer server.mu.Unlock()
+		return server.answerBuffer().Len()
+	}
+	pings := bytes.Repeat([]byte{0xC0, 0}, 4096)
+	must(t, server.socket.(*net.TCPConn).SetWriteBuffer(4096))
+	go func() {
+		for err := error(nil); err == nil; {
+			_, err = deaf.Write(pings)
+		}
+	}()
+	eventually(t, "the server to stop reading", func() bool { return unread() > maxAnswerBytes })
+	exchange(r.dial(5))
+	if held := unread(); held > maxAnswerBytes+readBytes {
+		t.Errorf("%d bytes of answers are held", held)
+	}
+	r.connect(5, "deaf").Ping() // a takeover does not wait for it
 }
 
 func TestShutdown(t *testing.T) {

@@ -14,6 +14,7 @@ const (
 	maxControlBytes = 1 << 20
 	// bridgeFlag is set in the protocol level by Mosquitto's bridges.
 	bridgeFlag = 0x80
+	dupFlag    = 0x08
 )
 
 // decode fills pk from a frame, for a client of an MQTT version. mochi's codec
@@ -26,6 +27,9 @@ func decode(pk *packets.Packet, f frame, version byte) (err error) {
 		}
 	}()
 	*pk = packets.Packet{ProtocolVersion: version}
+	if kind := f.first >> 4; version == 3 && (kind == packets.Pubrel || kind == packets.Subscribe || kind == packets.Unsubscribe) {
+		f.first &^= dupFlag // MQTT 3.1 sets it on these too
+	}
 	if err := pk.FixedHeader.Decode(f.first); err != nil {
 		return malformed("%v", err)
 	}

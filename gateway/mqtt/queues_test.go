@@ -144,7 +144,7 @@ func TestRefusedMeansNowhere(t *testing.T) {
 }
 
 func TestDuplicatesReachNobody(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(_ *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["t"]}`)
 		c, p := r.connect(5, "c").Subscribe("t", 1), r.connect(5, "p")
 		for _, id := range []string{"a", "b", "a"} {

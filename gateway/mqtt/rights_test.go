@@ -68,7 +68,7 @@ func TestLogin(t *testing.T) {
 }
 
 func TestRightsAtDelivery(t *testing.T) {
-	eachSession(t, func(t *testing.T, r *rig, session option) {
+	eachSession(t, func(_ *testing.T, r *rig, session option) {
 		p := r.connect(5, "p", as("admin"))
 		p.Publish("news/secret", "retained secret", 1, retain)
 		c := r.connect(5, "c", as("alice"), session, window(1)).Subscribe("news/#", 1)

@@ -115,7 +115,7 @@ func TestExpiry(t *testing.T) {
 }
 
 func TestTakeover(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	onBoth(t, func(_ *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["node/#"]}`)
 		old := r.connect(5, "node", persistent, mqtttest.Will("node/death", "death", 0))
 		old.Publish("node/data", "data", 0)

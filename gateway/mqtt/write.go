@@ -85,7 +85,7 @@ func (c *conn) gather(b *batch) (more bool, flushed chan struct{}) {
 	answers, flushed := c.answers, c.flushed
 	c.answers = nil
 	c.room.Signal()
-	refusal, refusals := c.takeRefusals(flushed != nil)
+	refusals, refusal := c.takeRefusals(flushed != nil)
 	c.mu.Unlock()
 	if answers != nil {
 		b.encoded = append(b.encoded, answers.Bytes()...)
@@ -102,14 +102,14 @@ func (c *conn) gather(b *batch) (more bool, flushed chan struct{}) {
 }
 
 // takeRefusals gives what to log: at most once a second, until the end.
-func (c *conn) takeRefusals(last bool) (refusal error, times int) {
+func (c *conn) takeRefusals(last bool) (times int, refusal error) {
 	now := c.server.clock.Load()
 	if c.refusal == nil || now < c.quietUntil && !last {
-		return nil, 0
+		return 0, nil
 	}
 	refusal, times = c.refusal, c.refusals
 	c.refusal, c.refusals, c.quietUntil = nil, 0, now+int64(time.Second)
-	return refusal, times
+	return times, refusal
 }
 
 func (c *conn) gatherDeliveries(b *batch) (more bool) {

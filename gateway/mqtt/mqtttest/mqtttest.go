@@ -136,6 +136,16 @@ func (c *Client) read() (*Packet, error) {
 	return pk, nil
 }
 
+// Next returns the next packet from the connection, of any type.
+func (c *Client) Next() *Packet {
+	c.t.Helper()
+	pk, err := c.read()
+	if err != nil {
+		c.t.Fatalf("waiting for a packet: %v", err)
+	}
+	return pk
+}
+
 // Expect returns the next packet of a type. Only deliveries may come before it, and they are kept.
 func (c *Client) Expect(kind byte) *Packet {
 	c.t.Helper()
