@@ -36,6 +36,8 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    misspell:
+      ignore-rules: [mosquitto] # The broker's name.
     gosec:
       excludes:
         - G103 # unsafe.String spares copies on a message's path.
@@ -43,6 +45,7 @@ linters:
         - G115 # Binary formats convert between integer types on nearly every line.
         - G304 # Operators name the files that Sluice reads.
         - G404 # Secrets use crypto/rand; math/rand serves tests, jitter and names.
+        - G703 # Operators name the folders that it writes, too.
     revive:
       rules:
         - name: context-as-argument
@@ -56,6 +59,7 @@ linters:
         - name: receiver-naming
         - name: superfluous-else
         - name: unused-parameter
+          arguments: [{allow-regex: "^(_|t)$"}] # A test's callback gets t whether it needs it or not.
         - name: var-naming
     # Each layer lists the packages of this module that it may import. Tests may import any.
     depguard:
@@ -106,28 +110,15 @@ linters:
             - github.com/sluice/sluice/partitions
             - github.com/sluice/sluice/spool$
             - github.com/sluice/sluice/observability
+        # The compiler keeps gateway from importing the protocols, since they import it.
         gateway:
-          files: ["${base-path}/gateway/*.go", "!$test"]
-          list-mode: lax
-          deny: *upwards
-          allow:
-            - github.com/sluice/sluice/gateway/shard
-            - github.com/sluice/sluice/gateway/queue
-            - github.com/sluice/sluice/gateway/access
-            - github.com/sluice/sluice/gateway/message
-            - github.com/sluice/sluice/gateway/selector
-            - github.com/sluice/sluice/gateway/units
-            - github.com/sluice/sluice/topics
-            - github.com/sluice/sluice/partitions
-            - github.com/sluice/sluice/spool$
-            - github.com/sluice/sluice/observability
-        protocols:
-          files: ["${base-path}/gateway/mqtt/**", "!$test"]
+          files: ["${base-path}/gateway/**", "!$test"]
           list-mode: lax
           deny: *upwards
           allow:
             - github.com/sluice/sluice/gateway
             - github.com/sluice/sluice/topics
+            - github.com/sluice/sluice/partitions
             - github.com/sluice/sluice/spool$
             - github.com/sluice/sluice/observability
         httpapi:

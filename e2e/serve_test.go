@@ -75,7 +75,7 @@ func TestSecondBrokerOnASpoolIsRefused(t *testing.T) {
 }
 
 func TestAdminPasswordEndsOpenMode(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	bothSpools(t, func(_ *testing.T, b *broker) {
 		b.api().putQueue("open", `{}`)
 		b.stop()
 		b.env = []string{"SLUICE_ADMIN_PASSWORD=first"}

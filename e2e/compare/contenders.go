@@ -75,7 +75,8 @@ func (p programs) launchOnRedis(ctx context.Context, b *broker, program string) 
 func launchNATS(storeOption string) func(context.Context, *broker, string) error {
 	return func(ctx context.Context, b *broker, program string) error {
 		config, err := b.write("nats.conf", "server_name: compare", "listen: "+b.address(),
-			"jetstream {", fmt.Sprintf("store_dir: %q", b.folder), storeOption, "}", "mqtt { listen: "+b.mqtt+" }")
+			"jetstream {", fmt.Sprintf("store_dir: %q", b.folder), storeOption, "limits { default_max_consumers: -1 }", "}",
+			"mqtt { listen: "+b.mqtt+" }")
 		if err != nil {
 			return err
 		}

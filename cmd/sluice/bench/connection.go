@@ -113,7 +113,7 @@ const maxPacketID = 65535
 
 // publish adds a PUBLISH to the next flush; an id of 0 means QoS 0.
 func (c *connection) publish(topic string, id uint16, properties, payload []byte) {
-	header, length := byte(packets.Publish<<4), 2+len(topic)+len(payload)
+	header, length := packets.Publish<<4, 2+len(topic)+len(payload)
 	if id != 0 {
 		header, length = header|1<<1, length+2
 	}

@@ -70,7 +70,7 @@ func (c *consumer) consume() error {
 			r.lastArrival.Store(int64(r.clock()))
 			r.received.add(fresh)
 		}
-		if c.bound {
+		if fresh > 0 && c.bound {
 			r.keepDepth()
 		}
 		if err := c.conn.flush(); err != nil {
