@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 	"github.com/cloudevents/sdk-go/v2/types"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/sluice/sluice/gateway"
@@ -37,9 +39,13 @@ const (
 	otherFormat
 )
 
+func mediaTypeOf(contentType string) string {
+	mediaType, _, _ := strings.Cut(contentType, ";")
+	return strings.ToLower(strings.TrimSpace(mediaType))
+}
+
 func modeOf(header http.Header) mode {
-	mediaType, _, _ := strings.Cut(header.Get("Content-Type"), ";")
-	switch mediaType = strings.ToLower(strings.TrimSpace(mediaType)); {
+	switch mediaType := mediaTypeOf(header.Get("Content-Type")); {
 	case mediaType == event.ApplicationCloudEventsJSON:
 		return structuredMode
 	case mediaType == event.ApplicationCloudEventsBatchJSON:
@@ -110,28 +116,53 @@ func (r *request) binary(m message.Message) (*gateway.Event, error) {
 	return r.event(m), nil
 }
 
+// lenient leaves the judging of an event's data to its consumers.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// structured gives the SDK only the attributes. It misreads data_base64 after
+// a space or with an escape, panics on some, and refuses some null attributes.
 func (r *request) structured(m message.Message, text []byte) (*gateway.Event, error) {
-	// The SDK's reader overlooks some faults, and recurses without a limit.
-	if value := jsontext.Value(text); !value.IsValid() || value.Kind() != jsontext.KindBeginObject {
+	var members map[string]jsontext.Value
+	if json.Unmarshal(text, &members, lenient) != nil {
 		return nil, errors.New("it is not a JSON object")
 	}
+	maps.DeleteFunc(members, func(_ string, value jsontext.Value) bool { return value.Kind() == jsontext.KindNull })
+	data, binary := members["data"], members["data_base64"]
+	delete(members, "data")
+	delete(members, "data_base64")
 	var e event.Event
-	if err := e.UnmarshalJSON(text); err != nil {
+	attributes, err := json.Marshal(members, lenient)
+	if err == nil {
+		err = e.UnmarshalJSON(attributes)
+	}
+	if err == nil {
+		err = r.describe(&m, &e, func(text string) string { return text })
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := r.describe(&m, &e, func(text string) string { return text }); err != nil {
-		return nil, err
+	if e.DeprecatedDataContentEncoding() == event.Base64 {
+		data, binary = nil, data
 	}
-	m.Payload, m.ContentType = e.Data(), asProperty(e.DataContentType())
-	if !e.DataBase64 && len(m.Payload) > 0 {
-		m.ContentType = cmp.Or(m.ContentType, event.ApplicationJSON)
+	m.Payload, m.ContentType = nil, asProperty(e.DataContentType())
+	switch {
+	case data != nil && binary != nil:
+		return nil, errors.New("it has both data and data_base64")
+	case binary != nil:
+		if json.Unmarshal(binary, &m.Payload) != nil {
+			return nil, errors.New("its data_base64 is not base64")
+		}
+	case data.Kind() == jsontext.KindString && m.ContentType != "" && !strings.HasSuffix(mediaTypeOf(m.ContentType), "json"):
+		m.Payload, _ = jsontext.AppendUnquote(nil, data) // Invalid UTF-8 is replaced.
+	case data != nil:
+		m.Payload, m.ContentType = data, cmp.Or(m.ContentType, event.ApplicationJSON)
 	}
 	return r.event(m), nil
 }
 
 // batch refuses every event if one is not valid.
 func (r *request) batch(whole message.Message) (events []*gateway.Event, err error) {
-	list := jsontext.NewDecoder(bytes.NewBuffer(wire.TrimBOM(whole.Payload)))
+	list := jsontext.NewDecoder(bytes.NewBuffer(wire.TrimBOM(whole.Payload)), lenient)
 	if token, err := list.ReadToken(); err != nil || token.Kind() != jsontext.KindBeginArray {
 		return nil, message.Errorf(message.Invalid, "a batch of CloudEvents is a JSON array")
 	}
