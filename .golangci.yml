@@ -76,7 +76,7 @@ linters:
             - github.com/sluice/sluice/spool
             - github.com/sluice/sluice/observability
         values:
-          files: ["${base-path}/gateway/access/**", "${base-path}/gateway/message/**", "${base-path}/gateway/selector/**", "${base-path}/gateway/units/**", "!$test"]
+          files: ["${base-path}/gateway/access/**", "${base-path}/gateway/hook/**", "${base-path}/gateway/message/**", "${base-path}/gateway/selector/**", "${base-path}/gateway/units/**", "!$test"]
           list-mode: lax
           deny: *upwards
           allow:

@@ -54,9 +54,8 @@ func (a *alertBoard) note(event queue.Alert) {
 }
 
 func (b *broker) announceAlerts() {
-	ctx, self := b.engine.Context(), &account{}
-	self.standing.Store(operator)
-	publisher := (&Caller{b: b, account: self}).NewPublisher(Answered, func([]*Publication) {})
+	ctx := b.engine.Context()
+	publisher := b.self.NewPublisher(Answered, func([]*Publication) {})
 	for {
 		var alert Alert
 		select {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/gateway/access"
@@ -17,6 +18,8 @@ type broker struct {
 	log      *slog.Logger
 	verifier *access.Verifier
 	engine   *shard.Engine
+	// self is the broker as a caller.
+	self *Caller
 	// workers end soon after the engine does.
 	workers sync.WaitGroup
 
@@ -45,6 +48,8 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 		return nil, err
 	}
 	b.engine = engine
+	b.self = &Caller{b: b, account: &account{ctx: engine.Context()}}
+	b.self.account.standing.Store(operator)
 	stop := context.AfterFunc(ctx, engine.Close)
 	defer stop()
 	if err := b.load(engine.Context()); err != nil {
@@ -65,6 +70,10 @@ func (b *broker) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	ledgers, err := b.loadWebhooks(ctx)
+	if err != nil {
+		return err
+	}
 	if b.retained, err = retained.Load(ctx, b.options.Spool); err != nil {
 		return err
 	}
@@ -72,7 +81,7 @@ func (b *broker) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := b.engine.Start(append(named, unnamed...)); err != nil {
+	if err := b.engine.Start(slices.Concat(named, ledgers, unnamed)); err != nil {
 		return err
 	}
 	return b.store(cutOff)

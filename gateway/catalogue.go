@@ -19,13 +19,14 @@ var (
 	queuesTable = spool.Name{Key: "queues"}
 )
 
-// catalogue is the users and named queues. Only a [change] writes it.
+// catalogue is the users, named queues and webhooks. Only a [change] writes it.
 type catalogue struct {
 	mu         sync.RWMutex
 	users      map[string]*account
 	usersByID  map[uint64]*account
 	queues     map[string]*route
 	queuesByID map[queue.ID]*route
+	webhooks   map[string]*Webhook
 	// anyone is the account of every caller in open mode, and otherwise nil.
 	anyone *account
 }

@@ -17,8 +17,9 @@ import (
 type change struct {
 	b *broker
 	// A nil spec is a removal.
-	users  map[string]*userSpec
-	queues map[string]*queueSpec
+	users    map[string]*userSpec
+	queues   map[string]*queueSpec
+	webhooks map[string]*Webhook
 	// force lets it delete queues that hold messages.
 	force bool
 }
@@ -32,8 +33,8 @@ func (b *broker) manage(edit func(*change) error) error {
 
 // apply is manage for one who holds the lock.
 func (b *broker) apply(edit func(*change) error) error {
-	c := &change{b: b, users: map[string]*userSpec{}, queues: map[string]*queueSpec{}}
-	if err := edit(c); err != nil || len(c.users)+len(c.queues) == 0 {
+	c := &change{b: b, users: map[string]*userSpec{}, queues: map[string]*queueSpec{}, webhooks: map[string]*Webhook{}}
+	if err := edit(c); err != nil || len(c.users)+len(c.queues)+len(c.webhooks) == 0 {
 		return err
 	}
 	stored, err := c.encode()
@@ -93,7 +94,8 @@ func (c *change) encode() (stored shard.Change, err error) {
 			record(queuesTable, name, nil)
 		}
 	}
-	return stored, nil
+	err = c.encodeWebhooks(&stored)
+	return stored, err
 }
 
 func (c *change) install() error {
@@ -106,6 +108,7 @@ func (c *change) install() error {
 		b.installUser(name, spec)
 	}
 	b.updateOpenMode()
+	c.installWebhooks()
 	for name, spec := range c.queues {
 		old := b.queues[name].load()
 		if old != nil && spec != nil && (old.OwnerID != spec.OwnerID || old.Config.Permission != spec.Config.Permission) {

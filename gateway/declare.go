@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/hook"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 )
@@ -16,6 +17,8 @@ type Declared struct {
 	Users []access.Spec
 	// Queues are made or patched, and never removed.
 	Queues []DeclaredQueue
+	// Webhooks come and go as Users do.
+	Webhooks []hook.Spec
 }
 
 // DeclaredQueue is a queue of the config file.
@@ -26,7 +29,7 @@ type DeclaredQueue struct {
 
 // DeclarationError says which item of a [Declared] is at fault.
 type DeclarationError struct {
-	// Section is the config file's key: "users" or "queues".
+	// Section is the config file's key: "users", "queues" or "webhooks".
 	Section string
 	Index   int
 	Name    string
@@ -57,7 +60,7 @@ func (b *broker) declare(d Declared) error {
 				return &DeclarationError{"queues", i, q.Name, err}
 			}
 		}
-		return nil
+		return c.declareWebhooks(d.Webhooks)
 	})
 }
 

@@ -29,6 +29,8 @@ type Options struct {
 	SpoolLimit int64
 	// SessionQuota bounds the bytes that wait for one MQTT session; 0 is 100 MB.
 	SessionQuota int64
+	// PublicURL, unless empty, is where senders of webhooks reach the broker.
+	PublicURL string
 	// AllowOpenMode makes everyone an admin while no user exists.
 	AllowOpenMode bool
 	// Declared is applied before the first call is served.

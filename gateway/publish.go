@@ -40,6 +40,7 @@ type Publication struct {
 
 	call  shard.Publish
 	first [1]shard.Target
+	event *shard.Event
 	// mark, unless 0, is opened or closed with the publication.
 	mark  Mark
 	opens bool
@@ -86,6 +87,8 @@ const (
 	// Unrefusable publishers have no negative ack. They wait for room, and
 	// nothing after a refusal is admitted.
 	Unrefusable
+	// Unbroken publishers are as Answered ones, but nothing after a refusal is admitted.
+	Unbroken
 )
 
 // Publisher is an ordered line of publications from one caller.
@@ -116,6 +119,8 @@ func (c *Caller) NewPublisher(manner Manner, done func([]*Publication)) *Publish
 	switch p.stream.Done = p.finish; manner {
 	case Answered:
 		p.stream.Hold = publishPatience
+	case Unbroken:
+		p.stream.Hold, p.stream.StopAtRefusal = publishPatience, true
 	case Connected:
 		p.stream.Hold = shard.Forever
 	case Unrefusable:
@@ -137,6 +142,10 @@ func (p *Publisher) Publish(publications []*Publication) error {
 		if call.Unheard = pub.Unheard; pub.Err == nil && pub.Message != nil {
 			pub.Message.PublishedAt = now
 			call.Err = p.prepare(s, pub, a)
+		}
+		if pub.event != nil {
+			pub.aimEvent()
+			needsEngine = true
 		}
 		if pub.mark != 0 && p.client.session.queue != 0 {
 			p.prepareMark(pub)
@@ -299,6 +308,10 @@ func (p *Publisher) complete(done []*Publication, a *audience) {
 // Publish publishes in order, and returns once each publication is stored or
 // has its Err. If ctx ends, it stops waiting for room.
 func (c *Caller) Publish(ctx context.Context, publications ...*Publication) error {
+	return c.publishAndWait(ctx, Answered, publications)
+}
+
+func (c *Caller) publishAndWait(ctx context.Context, manner Manner, publications []*Publication) error {
 	if !c.b.engine.Ready() {
 		return shard.ErrUnavailable
 	}
@@ -306,7 +319,7 @@ func (c *Caller) Publish(ctx context.Context, publications ...*Publication) erro
 		return nil
 	}
 	finished, left := make(chan struct{}), len(publications)
-	p := c.NewPublisher(Answered, func(done []*Publication) {
+	p := c.NewPublisher(manner, func(done []*Publication) {
 		if left -= len(done); left == 0 {
 			close(finished)
 		}
@@ -334,7 +347,7 @@ func (c *counters) count(done []*Publication) {
 		if pub.Err != nil {
 			refused++
 		} else if pub.Message != nil {
-			if published++; len(pub.call.Targets) == 0 && !pub.heard && !pub.retains {
+			if published++; len(pub.call.Targets) == 0 && pub.event == nil && !pub.heard && !pub.retains {
 				unrouted++
 			}
 		}

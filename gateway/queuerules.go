@@ -134,6 +134,9 @@ func (c *change) checkCreation(s *standing, field, name string) error {
 	if strings.HasPrefix(name, temporaryPrefix) {
 		return message.BadField(field, "names that start with %s are kept for temporary queues, which MQTT clients make by subscribing", temporaryPrefix)
 	}
+	if strings.HasSuffix(name, unroutedSuffix) && !s.spec.Admin {
+		return message.Errorf(message.Forbidden, "names that end with %s are kept for webhooks, and only an admin may create one", unroutedSuffix)
+	}
 	if origin, isDead := strings.CutSuffix(name, deadSuffix); isDead {
 		if q := c.queue(origin); !s.spec.Admin && (q == nil || !s.owns(q)) {
 			return message.Errorf(message.Forbidden, "the name %s is kept for the owner of queue %s", name, origin)

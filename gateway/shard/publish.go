@@ -21,6 +21,8 @@ type Publish struct {
 	Retained *Record
 	// Ack, unless nil, is a delivery to ack in the same commit.
 	Ack *queue.Receipt
+	// Event, unless nil, makes it a webhook's.
+	Event *Event
 	// Direct says that a target which no longer exists is an error.
 	Direct bool
 
@@ -66,8 +68,15 @@ type refusal struct {
 	by      *slot
 }
 
-// admit asks every queue before it changes any.
 func (e *Engine) admit(p *Publish) refusal {
+	if p.Event != nil {
+		return e.admitEvent(p)
+	}
+	return e.admitToTargets(p)
+}
+
+// admitToTargets asks every queue before it changes any.
+func (e *Engine) admitToTargets(p *Publish) refusal {
 	verdicts, accepted := e.verdicts[:0], int64(0)
 	for i := range p.Targets {
 		t, verdict := &p.Targets[i], queue.Skip
@@ -187,6 +196,9 @@ func (e *Engine) prefetch(calls []call) {
 	var last *slot
 	for _, c := range calls {
 		for _, p := range c.publishes {
+			if p.Event != nil {
+				e.wantLedger(p)
+			}
 			for _, t := range p.Targets {
 				if last == nil || last.def.ID != t.Queue {
 					last = e.slots[t.Queue]

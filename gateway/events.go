@@ -1,0 +1,149 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/shard"
+)
+
+const (
+	// unroutedSuffix names, after its webhook, the queue for events that no other takes.
+	unroutedSuffix = "_unrouted"
+	// eventMemory outlasts the three days for which senders retry.
+	eventMemory = 4 * 24 * time.Hour
+	// refusalLogPause keeps strangers from filling the log.
+	refusalLogPause = 10 * time.Second
+)
+
+// Event is what a webhook's sender reported and, once it is stored, where it went.
+type Event struct {
+	// Message has the sender's event id, if there is one, as its DedupID.
+	Message message.Message
+	// ID is the stored message's: for a duplicate, that of the first.
+	ID        message.ID
+	Duplicate bool
+	// Queues names those that took the event now.
+	Queues []string
+
+	publication Publication
+	terms       shard.Event
+}
+
+// Store publishes verified events in order, as the broker itself, and returns
+// once named queues hold them all. After an error, those before the one that
+// was refused are stored. If ctx ends, it stops waiting for room.
+func (w *Webhook) Store(ctx context.Context, events []*Event) error {
+	publications := make([]*Publication, len(events))
+	for i, e := range events {
+		m := &e.Message
+		e.terms = shard.Event{Ledger: w.ledger.ID, Window: eventMemory}
+		if m.DedupID != "" {
+			e.terms.Key = dedupKey(uint64(w.ledger.ID), "", m.DedupID)
+		}
+		m.Client, m.DedupID, m.QoS, m.Transient = w.Spec.Name, "", 1, false
+		publications[i] = &e.publication
+	}
+	for unrouted := w.Spec.Name + unroutedSuffix; ; {
+		fallback := w.b.findQueue(unrouted)
+		for _, e := range events {
+			if fallback != nil {
+				e.terms.Fallback = fallback.ID
+			}
+			e.publication = Publication{Message: &e.Message, event: &e.terms}
+		}
+		if err := w.b.self.publishAndWait(ctx, Unbroken, publications); err != nil {
+			return err
+		}
+		refused := slices.IndexFunc(publications, func(p *Publication) bool { return p.Err != nil })
+		if refused < 0 {
+			w.noteStored(events)
+			return nil
+		}
+		w.noteStored(events[:refused])
+		events, publications = events[refused:], publications[refused:]
+		if err := publications[0].Err; !errors.Is(err, shard.ErrNoFallback) {
+			return err
+		}
+		if err := w.b.makeUnrouted(unrouted); err != nil {
+			return err
+		}
+	}
+}
+
+// aimEvent makes a prepared publication an event's.
+func (p *Publication) aimEvent() {
+	p.call.Event = p.event
+	// The copies for several queues may take several commits, and the ledger is written in the last.
+	if len(p.call.Targets) > 1 {
+		p.call.Dedup, p.call.DedupWindow = p.event.Key, p.event.Window
+	}
+}
+
+func (b *broker) makeUnrouted(name string) error {
+	return b.manage(func(c *change) error {
+		if c.queue(name) != nil {
+			return nil
+		}
+		b.log.Warn("no queue takes a webhook's event; such events are kept in a queue of their own", "queue", name)
+		spec := b.newQueueSpec(name)
+		spec.MadeByAdmin, c.queues[name] = true, spec
+		return spec.compile()
+	})
+}
+
+func (w *Webhook) noteStored(events []*Event) {
+	for _, e := range events {
+		p := &e.publication
+		e.ID, e.Duplicate, e.Queues = p.ID(), p.Duplicate(), w.b.self.QueuesOf(p)
+		if e.Duplicate {
+			w.tally.duplicate.Add(1)
+			continue
+		}
+		w.tally.accepted.Add(1)
+		if len(e.Queues) == 1 && e.Queues[0] == w.Spec.Name+unroutedSuffix {
+			w.tally.unrouted.Add(1)
+		}
+	}
+}
+
+// NoteRefusal counts a request that was refused. err must hold no credential.
+func (w *Webhook) NoteRefusal(err error) {
+	refusal, t := &Refusal{At: time.Now().UTC(), Code: message.CodeOf(err), Reason: err.Error()}, w.tally
+	refused := t.refused.Add(1)
+	t.last.Store(refusal)
+	now, logged := refusal.At.UnixNano(), t.loggedAt.Load()
+	if now-logged >= int64(refusalLogPause) && t.loggedAt.CompareAndSwap(logged, now) {
+		w.b.log.Warn("a webhook refused a request", "webhook", w.Spec.Name, "reason", refusal.Reason, "refused", refused)
+	}
+}
+
+// WebhookStats count what a webhook was sent.
+type WebhookStats struct {
+	Accepted    int64    `json:"accepted" doc:"Events stored."`
+	Unrouted    int64    `json:"unrouted" doc:"Those of them that went to <name>_unrouted."`
+	Duplicate   int64    `json:"duplicate" doc:"Repeats, answered and not stored again."`
+	Refused     int64    `json:"refused" doc:"Requests answered with an error."`
+	LastRefusal *Refusal `json:"last_refusal,omitzero"`
+}
+
+// Refusal says why a webhook's request was answered with an error.
+type Refusal struct {
+	At     time.Time    `json:"at"`
+	Code   message.Code `json:"code"`
+	Reason string       `json:"reason"`
+}
+
+type tally struct {
+	accepted, unrouted, duplicate, refused atomic.Int64
+	last                                   atomic.Pointer[Refusal]
+	loggedAt                               atomic.Int64
+}
+
+func (t *tally) stats() WebhookStats {
+	return WebhookStats{t.accepted.Load(), t.unrouted.Load(), t.duplicate.Load(), t.refused.Load(), t.last.Load()}
+}

@@ -1,0 +1,235 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/gateway/hook"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool"
+)
+
+var webhooksTable = spool.Name{Key: "webhooks"}
+
+// webhookRecord is a webhook as stored, secrets included.
+type webhookRecord struct {
+	// ID is also that of its ledger, the unnamed queue that remembers event ids.
+	ID queue.ID `json:"id"`
+	// Declared says that the config file defined the webhook, and so may remove it.
+	Declared bool `json:"declared,omitempty"`
+	hook.Spec
+}
+
+// Webhook is one definition of a webhook. It never changes.
+type Webhook struct {
+	*hook.Hook
+	b      *broker
+	record webhookRecord
+	ledger queue.Definition
+	// tally passes on to the next definition.
+	tally *tally
+}
+
+// WebhookInfo is a webhook as admins see it.
+type WebhookInfo struct {
+	hook.Spec
+	URL         string       `json:"url,omitzero" only:"read" doc:"What to give the sender, if a public URL is set."`
+	SecretCount int          `json:"secret_count,omitzero" only:"read" doc:"How many secrets are accepted."`
+	Stats       WebhookStats `json:"stats" only:"read" doc:"Counts since the broker started."`
+}
+
+func (w *Webhook) info() WebhookInfo {
+	return WebhookInfo{Spec: w.Shown(), URL: w.URL(), SecretCount: len(w.Secrets), Stats: w.tally.stats()}
+}
+
+// URL is the address that the sender is given, or "" if no public URL is set.
+func (w *Webhook) URL() string { return w.Spec.URL(w.b.options.PublicURL) }
+
+func (b *broker) newWebhook(record webhookRecord, old *hook.Hook) (w *Webhook, err error) {
+	w = &Webhook{b: b, record: record, tally: &tally{}}
+	if w.Hook, err = hook.Compile(record.Spec, old); err != nil {
+		return nil, err
+	}
+	w.record.Spec = w.Spec
+	w.ledger = queue.Definition{ID: record.ID, Name: hook.Path + record.Name, Shard: shard.Of(record.Name + unroutedSuffix)}
+	w.ledger.Settings, err = queue.Compile(queue.Defaults())
+	return w, err
+}
+
+func (b *broker) loadWebhooks(ctx context.Context) (ledgers []queue.Definition, err error) {
+	b.webhooks = map[string]*Webhook{}
+	err = b.options.Spool.Each(ctx, webhooksTable, func(name string, stored []byte) error {
+		var record webhookRecord
+		err := json.Unmarshal(stored, &record)
+		if err == nil {
+			b.webhooks[name], err = b.newWebhook(record, nil)
+		}
+		if err != nil {
+			return fmt.Errorf("the stored webhook %q: %w", name, err)
+		}
+		ledgers = append(ledgers, b.webhooks[name].ledger)
+		return nil
+	})
+	return ledgers, err
+}
+
+func (b *broker) findWebhook(name string) (*Webhook, error) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if w := b.webhooks[name]; w != nil {
+		return w, nil
+	}
+	return nil, message.Errorf(message.NotFound, "there is no webhook named %.200q", name)
+}
+
+// Webhook returns a webhook to whoever receives its requests, and must verify them.
+func (g *Gateway) Webhook(name string) (*Webhook, error) { return g.current.Load().findWebhook(name) }
+
+// Webhooks lists the webhooks by name, for an admin.
+func (c *Caller) Webhooks() ([]WebhookInfo, error) {
+	if err := c.standing().needAdmin("list webhooks"); err != nil {
+		return nil, err
+	}
+	c.b.mu.RLock()
+	infos := make([]WebhookInfo, 0, len(c.b.webhooks))
+	for _, w := range c.b.webhooks {
+		infos = append(infos, w.info())
+	}
+	c.b.mu.RUnlock()
+	slices.SortFunc(infos, func(a, b WebhookInfo) int { return strings.Compare(a.Name, b.Name) })
+	return infos, nil
+}
+
+// Webhook returns one webhook, to an admin.
+func (c *Caller) Webhook(name string) (WebhookInfo, error) {
+	if err := c.standing().needAdmin("see webhooks"); err != nil {
+		return WebhookInfo{}, err
+	}
+	w, err := c.b.findWebhook(name)
+	if err != nil {
+		return WebhookInfo{}, err
+	}
+	return w.info(), nil
+}
+
+// PutWebhook makes or replaces a webhook. One that exists keeps the event ids
+// that it has seen, and its secrets unless spec has others.
+func (c *Caller) PutWebhook(spec hook.Spec) (info WebhookInfo, created bool, err error) {
+	err = c.manageWebhooks(func(ch *change) error {
+		old, _ := c.b.findWebhook(spec.Name)
+		created = old == nil
+		info, err = ch.putWebhook(spec, old != nil && old.record.Declared)
+		return err
+	})
+	return info, created, err
+}
+
+// PatchWebhook lets edit change the settings of a webhook that exists.
+func (c *Caller) PatchWebhook(name string, edit func(*hook.Spec) error) (info WebhookInfo, err error) {
+	err = c.manageWebhooks(func(ch *change) error {
+		old, err := c.b.findWebhook(name)
+		if err != nil {
+			return err
+		}
+		spec := old.Shown()
+		if err := edit(&spec); err != nil {
+			return err
+		}
+		spec.Name = name
+		info, err = ch.putWebhook(spec, old.record.Declared)
+		return err
+	})
+	return info, err
+}
+
+// DeleteWebhook removes a webhook and the event ids that it has seen. Its queues stay.
+func (c *Caller) DeleteWebhook(name string) error {
+	return c.manageWebhooks(func(ch *change) error {
+		_, err := c.b.findWebhook(name)
+		ch.webhooks[name] = nil
+		return err
+	})
+}
+
+func (c *Caller) manageWebhooks(edit func(*change) error) error {
+	return c.b.manage(func(ch *change) error {
+		if err := c.standing().needAdmin("change webhooks"); err != nil {
+			return err
+		}
+		return edit(ch)
+	})
+}
+
+func (c *change) putWebhook(spec hook.Spec, declared bool) (WebhookInfo, error) {
+	if strings.HasPrefix(spec.Name+unroutedSuffix, temporaryPrefix) {
+		return WebhookInfo{}, message.BadField("name", "its queue %s would start with %s, which is kept for temporary queues", spec.Name+unroutedSuffix, temporaryPrefix)
+	}
+	old, _ := c.b.findWebhook(spec.Name)
+	if old == nil {
+		old = &Webhook{record: webhookRecord{ID: queue.ID(c.b.engine.NewID())}, tally: &tally{}}
+	}
+	w, err := c.b.newWebhook(webhookRecord{old.record.ID, declared, spec}, old.Hook)
+	if err != nil {
+		return WebhookInfo{}, err
+	}
+	w.tally = old.tally
+	if !reflect.DeepEqual(w.record, old.record) {
+		c.webhooks[spec.Name] = w
+	}
+	return w.info(), nil
+}
+
+func (c *change) declareWebhooks(specs []hook.Spec) error {
+	seen := map[string]bool{}
+	for i, spec := range specs {
+		err := errTwice
+		if !seen[spec.Name] {
+			_, err = c.putWebhook(spec, true)
+		}
+		if err != nil {
+			return &DeclarationError{"webhooks", i, spec.Name, err}
+		}
+		seen[spec.Name] = true
+	}
+	c.b.mu.RLock()
+	defer c.b.mu.RUnlock()
+	for name, w := range c.b.webhooks {
+		if w.record.Declared && !seen[name] {
+			c.webhooks[name] = nil
+		}
+	}
+	return nil
+}
+
+func (c *change) encodeWebhooks(stored *shard.Change) (err error) {
+	for name, w := range c.webhooks {
+		record := shard.Record{Table: webhooksTable, Key: name}
+		if w != nil {
+			if record.Value, err = json.Marshal(w.record); err != nil {
+				return err
+			}
+			stored.Define = append(stored.Define, w.ledger)
+		} else if old, _ := c.b.findWebhook(name); old != nil {
+			stored.Drop = append(stored.Drop, shard.Drop{Queue: old.ledger.ID})
+		}
+		stored.Records = append(stored.Records, record)
+	}
+	return nil
+}
+
+// installWebhooks is for one who holds the catalogue's lock.
+func (c *change) installWebhooks() {
+	for name, w := range c.webhooks {
+		if w == nil {
+			delete(c.b.webhooks, name)
+		} else {
+			c.b.webhooks[name] = w
+		}
+	}
+}
