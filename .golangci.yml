@@ -76,7 +76,7 @@ linters:
             - github.com/sluice/sluice/spool
             - github.com/sluice/sluice/observability
         values:
-          files: ["${base-path}/gateway/access/**", "${base-path}/gateway/hook/**", "${base-path}/gateway/message/**", "${base-path}/gateway/selector/**", "${base-path}/gateway/units/**", "!$test"]
+          files: ["${base-path}/gateway/access/**", "${base-path}/gateway/hook/**", "${base-path}/gateway/endpoint/**", "${base-path}/gateway/message/**", "${base-path}/gateway/selector/**", "${base-path}/gateway/units/**", "!$test"]
           list-mode: lax
           deny: *upwards
           allow:
@@ -90,6 +90,7 @@ linters:
           allow:
             - github.com/sluice/sluice/gateway/queue
             - github.com/sluice/sluice/gateway/access
+            - github.com/sluice/sluice/gateway/endpoint
             - github.com/sluice/sluice/gateway/message
             - github.com/sluice/sluice/gateway/selector
             - github.com/sluice/sluice/gateway/units
@@ -103,6 +104,7 @@ linters:
           allow:
             - github.com/sluice/sluice/gateway/queue
             - github.com/sluice/sluice/gateway/access
+            - github.com/sluice/sluice/gateway/endpoint
             - github.com/sluice/sluice/gateway/message
             - github.com/sluice/sluice/gateway/selector
             - github.com/sluice/sluice/gateway/units

@@ -35,6 +35,7 @@ type broker struct {
 
 	alerts    alertBoard
 	undertake undertaker
+	pushes    pushes
 	counters  counters
 }
 
@@ -89,5 +90,6 @@ func (b *broker) load(ctx context.Context) error {
 
 func (b *broker) close() {
 	b.engine.Close()
+	b.stopPushes()
 	b.workers.Wait()
 }

@@ -100,7 +100,7 @@ func (c *change) encode() (stored shard.Change, err error) {
 
 func (c *change) install() error {
 	b := c.b
-	var narrowed []queue.ID
+	var narrowed, pushing []queue.ID
 	usersChanged := false
 	b.mu.Lock()
 	for name, spec := range c.users {
@@ -114,6 +114,11 @@ func (c *change) install() error {
 		if old != nil && spec != nil && (old.OwnerID != spec.OwnerID || old.Config.Permission != spec.Config.Permission) {
 			narrowed = append(narrowed, spec.ID)
 		}
+		for _, version := range []*queueSpec{old, spec} {
+			if version != nil && version.Config.Push != nil {
+				pushing = append(pushing, version.ID)
+			}
+		}
 		b.installQueue(name, spec)
 	}
 	if usersChanged {
@@ -123,6 +128,7 @@ func (c *change) install() error {
 	if b.shadowGroups(c.queues); usersChanged {
 		b.sessions.reviewSoon()
 	}
+	b.updatePushes(pushing)
 	return b.revoke(narrowed)
 }
 
@@ -134,6 +140,9 @@ func (b *broker) revoke(queues []queue.ID) error {
 	b.granting.Lock()
 	defer b.granting.Unlock()
 	return b.engine.Evict(queues, func(id queue.ID, user uint64) error {
+		if user == outletUser {
+			return nil
+		}
 		a := b.accountByID(user)
 		if a == nil {
 			return errLoggedOut

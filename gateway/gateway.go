@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/spool"
 )
@@ -33,6 +34,8 @@ type Options struct {
 	PublicURL string
 	// AllowOpenMode makes everyone an admin while no user exists.
 	AllowOpenMode bool
+	// Push makes the sender for a queue's push setting. If it is nil, nothing is pushed.
+	Push func(queue string, to *endpoint.Endpoint) Sender
 	// Declared is applied before the first call is served.
 	Declared Declared
 }
@@ -61,6 +64,7 @@ func Start(ctx context.Context, options Options) (*Gateway, error) {
 		b.close()
 		return nil, err
 	}
+	b.startPushes()
 	g.current.Store(b)
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
 	g.supervisor.Go(func() { g.supervise(ctx) })
@@ -84,6 +88,7 @@ func (g *Gateway) supervise(ctx context.Context) {
 		if err := b.declare(*g.declared.Load()); err != nil {
 			log.Error("the config file could not be applied again", "error", err)
 		}
+		b.startPushes()
 		g.current.Store(b)
 		log.Info("the spool is back")
 	}
@@ -129,6 +134,7 @@ func (g *Gateway) Close() error {
 	g.supervisor.Wait()
 	b := g.current.Load()
 	defer b.close()
+	b.stopPushes()
 	if b.engine.Context().Err() != nil {
 		return shard.ErrUnavailable
 	}

@@ -44,9 +44,12 @@ func (s *queueSpec) passesContentsOn() bool {
 // patchQueue makes or changes a queue; with replace, starting from the defaults.
 func (c *change) patchQueue(s *standing, name string, patch queue.Patch, replace bool) error {
 	return c.editQueue(s, name, func(config queue.Config) (queue.Config, error) {
-		if owner := config.Owner; replace {
+		if owner, push := config.Owner, config.Push; replace {
 			config = queue.Defaults()
 			config.Owner = owner
+			if !s.spec.Admin {
+				config.Push = push
+			}
 		}
 		return patch.Apply(config)
 	})
@@ -68,7 +71,7 @@ func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (qu
 	if owner := c.user(before.Owner); owner == nil || owner.ID != old.OwnerID {
 		before.Owner, spec.OwnerID = "", 0
 	}
-	if spec.Config, err = edit(before); err != nil {
+	if spec.Config, err = s.editBesidePush(before, edit); err != nil {
 		return err
 	}
 	if err := spec.compile(); err != nil {

@@ -30,6 +30,7 @@ func (b *broker) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) 
 	infos := make([]QueueInfo, len(specs))
 	for i, spec := range specs {
 		infos[i] = QueueInfo{spec.Name, spec.Config, stats[i]}
+		infos[i].Push, infos[i].Stats.Push = spec.Config.Push.Redacted(), b.pushStats(spec.ID)
 		if b.accountByID(spec.OwnerID) == nil {
 			infos[i].Owner = ""
 		}
@@ -70,7 +71,7 @@ func (c *Caller) Queue(name string) (QueueInfo, error) {
 }
 
 // PutQueue makes a queue, or replaces its settings: those that the patch
-// leaves out take their defaults, but for the owner.
+// leaves out take their defaults, but for the owner and, unless an admin calls, push.
 func (c *Caller) PutQueue(name string, patch queue.Patch) (info QueueInfo, created bool, err error) {
 	info, err = c.editQueue(name, func(ch *change) error {
 		created = ch.queue(name) == nil

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/units"
 )
 
@@ -109,6 +110,8 @@ type Config struct {
 	Persistence Persistence    `json:"persistence" enum:"as-published,always,never" doc:"Overrides whether a publisher waits for the disk."`
 	DedupWindow units.Duration `json:"dedup_window" doc:"How long a message id is remembered; 0 turns deduplication off."`
 	Alerts      Thresholds     `json:"alerts" doc:"The levels at which alerts are raised and cleared."`
+
+	Push *endpoint.Config `json:"push" group:"true" doc:"Posts each message to a URL; null is off. Only admins set or change it."`
 }
 
 // Defaults returns the settings of a new queue.

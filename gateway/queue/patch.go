@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/message"
 )
 
@@ -66,15 +67,14 @@ func setField(target, defaults reflect.Value, name string, raw json.RawMessage) 
 	case limit && (word == `"none"` || word == `"unlimited"`):
 		field.SetZero()
 	case field.Kind() == reflect.Struct:
-		var inner Patch
-		if json.Unmarshal(raw, &inner) != nil {
-			return message.BadField(name, "expected an object with keys among %s", strings.Join(fieldNames(field.Type()), ", "))
+		return mergeFields(field, defaults.Field(i), name, raw)
+	case field.Type() == reflect.TypeFor[*endpoint.Config]():
+		merged := endpoint.Defaults()
+		if !field.IsNil() {
+			merged = *field.Interface().(*endpoint.Config)
 		}
-		for _, key := range slices.Sorted(maps.Keys(inner)) {
-			if err := setField(field, defaults.Field(i), key, inner[key]); err != nil {
-				return message.BadField(name, "%v", err)
-			}
-		}
+		field.Set(reflect.ValueOf(&merged))
+		return mergeFields(field.Elem(), reflect.ValueOf(endpoint.Defaults()), name, raw)
 	default:
 		if target.Type().Field(i).Tag.Get("enum") != "" {
 			raw = []byte(strings.ReplaceAll(word, "_", "-"))
@@ -84,9 +84,25 @@ func setField(target, defaults reflect.Value, name string, raw json.RawMessage) 
 		decoder := json.NewDecoder(bytes.NewReader(raw))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(value.Interface()); err != nil {
+			if target.Type().Field(i).Tag.Get("secret") != "" {
+				raw = []byte("the value given")
+			}
 			return message.BadField(name, "%s", describe(err, raw))
 		}
 		field.Set(value.Elem())
+	}
+	return nil
+}
+
+func mergeFields(target, defaults reflect.Value, name string, raw json.RawMessage) error {
+	var inner Patch
+	if json.Unmarshal(raw, &inner) != nil {
+		return message.BadField(name, "expected an object with keys among %s", strings.Join(fieldNames(target.Type()), ", "))
+	}
+	for _, key := range slices.Sorted(maps.Keys(inner)) {
+		if err := setField(target, defaults, key, inner[key]); err != nil {
+			return message.BadField(name, "%v", err)
+		}
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/selector"
 	"github.com/sluice/sluice/partitions"
@@ -21,6 +22,8 @@ type Settings struct {
 	Config
 	// Filters is Subscriptions, parsed.
 	Filters topics.Set
+	// Endpoint is Push, parsed, or nil.
+	Endpoint *endpoint.Endpoint
 
 	selector                   *selector.Selector
 	key, sortKey, lastValueKey keyRule
@@ -54,6 +57,12 @@ func Compile(c Config) (*Settings, error) {
 	}
 	if s.lastValueKey, err = parseKeyRule("last_value_key", cmp.Or(c.LastValueKey, c.Key)); err != nil {
 		return nil, err
+	}
+	if c.Push != nil {
+		if s.Endpoint, err = endpoint.Compile(*c.Push); err != nil {
+			return nil, message.BadField("push", "%v", err)
+		}
+		s.Push = &s.Endpoint.Config
 	}
 	return s, nil
 }

@@ -36,6 +36,8 @@ type Stats struct {
 	Consumers    int              `json:"consumers"`
 	PerPartition []PartitionStats `json:"per_partition,omitempty"`
 	PerConsumer  []ConsumerStats  `json:"per_consumer,omitempty"`
+	// Push is filled in by the gateway.
+	Push *SenderStats `json:"push,omitempty" group:"true" doc:"How the push is doing, if the queue has one."`
 }
 
 // PartitionStats is one partition's part of [Stats].

@@ -36,6 +36,8 @@ func (n *node) toJSON(key string, t reflect.Type) (json.RawMessage, error) {
 		return n.toObject(key, t)
 	case t.Kind() == reflect.Slice:
 		return n.toArray(key, t.Elem())
+	case t.Kind() == reflect.Map:
+		return n.toMap(key, t.Elem())
 	case n.shape != scalar:
 		return nil, errorAt(n.line, "%s: expected %s, not %s; put quotes round text that has { [ or a colon", key, scalar, n.shape)
 	case t.Kind() == reflect.Bool:
@@ -64,6 +66,21 @@ func (n *node) toArray(key string, element reflect.Type) (json.RawMessage, error
 		array = append(array, value)
 	}
 	return json.Marshal(array)
+}
+
+// toMap keeps the keys as they were written.
+func (n *node) toMap(key string, element reflect.Type) (json.RawMessage, error) {
+	if n.shape != mapping {
+		return nil, errorAt(n.line, "%s: expected %s, not %s", key, mapping, n.shape)
+	}
+	object := map[string]json.RawMessage{}
+	for _, e := range n.entries {
+		var err error
+		if object[e.key], err = e.value.toJSON(key, element); err != nil {
+			return nil, err
+		}
+	}
+	return json.Marshal(object)
 }
 
 func (n *node) toObject(key string, t reflect.Type) (json.RawMessage, error) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/config"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/httpapi/push"
 	"github.com/sluice/sluice/observability"
 	"github.com/sluice/sluice/spool"
 	"github.com/sluice/sluice/spool/embedded"
@@ -130,7 +131,7 @@ func (s *server) describeSpool() slog.Attr {
 func (s *server) startGateway(ctx context.Context, store spool.Spool) (err error) {
 	c := s.config
 	s.gateway, err = gateway.Start(ctx, gateway.Options{
-		Spool: store, Log: s.log, Declared: c.Declared, AllowOpenMode: s.exposed() == "",
+		Spool: store, Log: s.log, Declared: c.Declared, AllowOpenMode: s.exposed() == "", Push: push.New,
 		MaxMessageSize: int64(c.MaxMessageSize), SpoolLimit: int64(c.SpoolLimit), SessionQuota: int64(c.SessionQuota),
 	})
 	return s.explain(c, err)

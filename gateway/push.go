@@ -1,0 +1,108 @@
+package gateway
+
+import (
+	"reflect"
+	"sync"
+
+	"github.com/sluice/sluice/gateway/endpoint"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+)
+
+// pushes are the outlets of the queues that have a push setting.
+type pushes struct {
+	mu sync.Mutex
+	// started is set once the config file is applied, so that nothing goes to a URL that it replaces.
+	started bool
+	running map[queue.ID]push
+	// unfinished counts the outlets that are not done, stopped ones too.
+	unfinished sync.WaitGroup
+}
+
+type push struct {
+	config *endpoint.Config
+	*outlet
+}
+
+func (b *broker) startPushes() {
+	b.pushes.mu.Lock()
+	b.pushes.started, b.pushes.running = b.options.Push != nil, map[queue.ID]push{}
+	b.pushes.mu.Unlock()
+	b.mu.RLock()
+	var pushing []queue.ID
+	for id, r := range b.queuesByID {
+		if r.load().Config.Push != nil {
+			pushing = append(pushing, id)
+		}
+	}
+	b.mu.RUnlock()
+	b.updatePushes(pushing)
+}
+
+// updatePushes makes the pushes of some queues match the catalogue. Once it
+// returns, no request starts under former settings.
+func (b *broker) updatePushes(queues []queue.ID) {
+	p := &b.pushes
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.started {
+		return
+	}
+	for _, id := range queues {
+		spec, old := b.queueByID(id), p.running[id]
+		if spec != nil && reflect.DeepEqual(spec.Config.Push, old.config) {
+			continue
+		}
+		if old.outlet != nil {
+			old.stop()
+			delete(p.running, id)
+		}
+		if spec != nil && spec.Config.Push != nil {
+			to := spec.settings.Endpoint
+			next := b.newOutlet(spec, queue.AlertPush, b.options.Push(spec.Name, to), to.Concurrency)
+			p.running[id] = push{spec.Config.Push, next}
+			p.unfinished.Go(func() { next.run(old.outlet) })
+		}
+	}
+}
+
+// stopPushes gives the open requests a moment to finish, if the engine still runs.
+func (b *broker) stopPushes() {
+	p := &b.pushes
+	p.mu.Lock()
+	p.started = false
+	for _, running := range p.running {
+		running.stop()
+	}
+	p.mu.Unlock()
+	p.unfinished.Wait()
+}
+
+// pushStats returns nil for a queue that does not push.
+func (b *broker) pushStats(id queue.ID) *queue.SenderStats {
+	b.pushes.mu.Lock()
+	defer b.pushes.mu.Unlock()
+	if running, ok := b.pushes.running[id]; ok {
+		return running.snapshot()
+	}
+	return nil
+}
+
+// editBesidePush runs an edit on settings as users see them, and then puts the
+// push's secrets back. So nobody can test a guess at one by writing it.
+func (s *standing) editBesidePush(config queue.Config, edit func(queue.Config) (queue.Config, error)) (queue.Config, error) {
+	stored, shown := config.Push, config.Push.Redacted()
+	config.Push = shown
+	config, err := edit(config)
+	if err != nil || reflect.DeepEqual(config.Push, shown) {
+		config.Push = stored
+		return config, err
+	}
+	if err := s.needAdmin("set, change or remove a queue's push"); err != nil || config.Push == nil {
+		return config, err
+	}
+	if config.Push, err = config.Push.Restored(stored); err != nil {
+		return config, message.BadField("push", "%v", err)
+	}
+	return config, nil
+}
