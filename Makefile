@@ -2,7 +2,7 @@ GOLANGCI_LINT_VERSION := v2.15.0
 NATS_VERSION := v2.15.3
 
 # Programs that the tests run, as PROGRAM:DEBIAN_PACKAGE.
-TEST_PROGRAMS := redis-server:redis-server mosquitto_pub:mosquitto-clients mosquitto_sub:mosquitto-clients curl:curl gcc:gcc
+TEST_PROGRAMS := redis-server:redis-server mosquitto_pub:mosquitto-clients mosquitto_sub:mosquitto-clients curl:curl gcc:gcc chromium:chromium
 
 # Where "go install" puts programs.
 export PATH := $(PATH):$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
