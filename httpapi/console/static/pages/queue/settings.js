@@ -28,7 +28,7 @@ export const groups = [
   { title: 'More' },
 ];
 
-export const options = () => ({ push: { hidden: !viewer.admin }, 'push.secret': { secret: true } });
+export const options = () => ({ push: { hidden: !viewer.admin, help: 'Only admins see and change this.' }, 'push.secret': { secret: true } });
 
 // patchOf says "off" as the API wants it: an emptied alert would get its default back, and a push needs a URL.
 export function patchOf(changes) {

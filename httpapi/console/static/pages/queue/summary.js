@@ -45,7 +45,9 @@ function totals(queue, refresh) {
 function push({ push: settings, stats: { push: status } }) {
   if (!settings || !status) return undefined;
   const ago = (time) => time && `${since(time)} ago`;
-  const state = badge(sentence(status.state.replace('-', ' ')), status.state === 'active' ? 'good' : 'bad');
+  const failing = status.last_error && (status.last_status < 200 || status.last_status > 299);
+  const running = failing ? badge('Failing', 'warn') : badge('Active', 'good');
+  const state = status.state === 'active' ? running : badge(sentence(status.state.replace('-', ' ')), 'bad');
   return card(['Push', state], facts([
     ['URL', h('code', settings.url)],
     ['Last status', status.last_status || (status.last_error ? 'no answer' : 'nothing sent yet')],
