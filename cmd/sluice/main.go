@@ -27,7 +27,6 @@ func main() {
 		Run: func(*cobra.Command, []string) { fmt.Println("sluice", version) },
 	})
 	commands.Add(root)
-	commands.Add(root)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "sluice:", err)
 		os.Exit(commands.ExitCode(err))
