@@ -151,7 +151,7 @@ func (c *Client) createQueue(name string, consumer queue.ConsumerOptions) error 
 	b, s := c.caller.b, c.caller.standing()
 	temporary := strings.HasPrefix(name, temporaryPrefix)
 	var made *queueSpec
-	err := b.manage(func(ch *change) error {
+	err := c.caller.manage(func(ch *change) error {
 		switch {
 		case ch.queue(name) != nil:
 			return nil

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"log/slog"
 	"strconv"
 	"strings"
 
@@ -115,7 +116,7 @@ func (c *Caller) DeleteMessage(ctx context.Context, name string, id message.ID) 
 		if err == nil {
 			var removed int
 			if removed, err = c.b.engine.Remove(spec.ID, []queue.Location{item.Location}, queue.Discarded); removed > 0 {
-				return nil
+				return c.audited(nil, "message.delete", spec.Name, slog.String("id", id.String()))
 			}
 		}
 	}

@@ -3,10 +3,10 @@ package gateway
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
-	"github.com/sluice/sluice/gateway/shard"
 )
 
 // account is a user's presence in a running broker. It ends when the user is
@@ -15,6 +15,9 @@ type account struct {
 	standing atomic.Pointer[standing]
 	ctx      context.Context
 	end      context.CancelCauseFunc
+	// token is the id of the API token that the account stands for, and expires the end of any token that has one.
+	token   string
+	expires time.Time
 }
 
 // standing is what a user may do under one client id, at one time.
@@ -36,8 +39,10 @@ func (b *broker) newAccount(spec *userSpec) *account {
 
 // installUser puts a stored change to work; a nil spec removes the user.
 func (b *broker) installUser(name string, spec *userSpec) {
+	var old *userSpec
+	defer func() { b.installTokens(old, b.users[name]) }()
 	if a := b.users[name]; a != nil {
-		old := a.standing.Load().spec
+		old = a.standing.Load().spec
 		if spec != nil && spec.PasswordHash == old.PasswordHash {
 			a.standing.Store(newStanding(spec, ""))
 			return
@@ -54,9 +59,11 @@ func (b *broker) installUser(name string, spec *userSpec) {
 }
 
 // revoke leaves the account's callers with no rights, and ends their context.
-func (a *account) revoke() {
+func (a *account) revoke() { a.revokeFor(errLoggedOut) }
+
+func (a *account) revokeFor(reason error) {
 	a.standing.Store(newStanding(&userSpec{User: access.User{Name: a.standing.Load().spec.Name}}, ""))
-	a.end(errLoggedOut)
+	a.end(reason)
 }
 
 func (b *broker) updateOpenMode() {
@@ -75,39 +82,8 @@ type Caller struct {
 	b       *broker
 	account *account
 	client  string
+	address string
 	own     atomic.Pointer[standing]
-}
-
-// Credentials are what a client logs in with.
-type Credentials struct {
-	User, Password string
-	// Client is the MQTT client id, which fills {client} in the user's rights.
-	Client string
-}
-
-// Login checks credentials. In open mode any will do.
-func (g *Gateway) Login(ctx context.Context, credentials Credentials) (*Caller, error) {
-	b := g.current.Load()
-	if b.engine.Context().Err() != nil {
-		return nil, shard.ErrUnavailable
-	}
-	a := b.accountByID(0)
-	if a == nil {
-		if credentials.User == "" {
-			return nil, message.Errorf(message.Unauthenticated, "give a user name and password")
-		}
-		var user *access.User
-		if a = b.findUser(credentials.User); a != nil {
-			user = &a.standing.Load().spec.User
-		}
-		if !g.verifier.Verify(ctx, user, credentials.Password) {
-			if ctx.Err() != nil {
-				return nil, message.Errorf(message.Unavailable, "too many logins at once; try again shortly")
-			}
-			return nil, message.Errorf(message.Unauthenticated, "wrong user name or password")
-		}
-	}
-	return &Caller{b: b, account: a, client: credentials.Client}, nil
 }
 
 // OpenMode reports whether anyone may call as an admin, without logging in.

@@ -21,9 +21,11 @@ var (
 
 // catalogue is the users, named queues and webhooks. Only a [change] writes it.
 type catalogue struct {
-	mu         sync.RWMutex
-	users      map[string]*account
-	usersByID  map[uint64]*account
+	mu        sync.RWMutex
+	users     map[string]*account
+	usersByID map[uint64]*account
+	// tokens are by digest.
+	tokens     map[string]*account
 	queues     map[string]*route
 	queuesByID map[queue.ID]*route
 	webhooks   map[string]*Webhook
@@ -68,6 +70,7 @@ type route struct {
 
 func (b *broker) loadCatalogue(ctx context.Context) (queues []queue.Definition, err error) {
 	b.users, b.usersByID = map[string]*account{}, map[uint64]*account{}
+	b.tokens = map[string]*account{}
 	b.queues, b.queuesByID = map[string]*route{}, map[queue.ID]*route{}
 	err = b.options.Spool.Each(ctx, usersTable, func(name string, stored []byte) error {
 		spec := &userSpec{}

@@ -22,6 +22,7 @@ type change struct {
 	webhooks map[string]*Webhook
 	// force lets it delete queues that hold messages.
 	force bool
+	by    actor
 }
 
 // manage makes one change, unless edit fails.
@@ -33,7 +34,7 @@ func (b *broker) manage(edit func(*change) error) error {
 
 // apply is manage for one who holds the lock.
 func (b *broker) apply(edit func(*change) error) error {
-	c := &change{b: b, users: map[string]*userSpec{}, queues: map[string]*queueSpec{}, webhooks: map[string]*Webhook{}}
+	c := &change{b: b, by: byBroker, users: map[string]*userSpec{}, queues: map[string]*queueSpec{}, webhooks: map[string]*Webhook{}}
 	if err := edit(c); err != nil || len(c.users)+len(c.queues)+len(c.webhooks) == 0 {
 		return err
 	}
@@ -44,6 +45,7 @@ func (b *broker) apply(edit func(*change) error) error {
 	if err := b.engine.Change(stored).Wait(); err != nil {
 		return err
 	}
+	c.audit()
 	return c.install()
 }
 

@@ -106,7 +106,7 @@ func (c *Caller) DisconnectClient(id string) error {
 	if client := s.client.Load(); client != nil {
 		client.dismiss()
 	}
-	return nil
+	return c.audited(nil, "client.disconnect", s.id)
 }
 
 // DeleteSession ends a client's connection, and discards its subscriptions and messages.
@@ -125,5 +125,5 @@ func (c *Caller) DeleteSession(id string) error {
 	if s.ended {
 		return nil
 	}
-	return c.b.endSession(s)
+	return c.audited(c.b.endSession(s), "session.delete", s.id)
 }

@@ -137,7 +137,7 @@ func (b *broker) deadQueue(spec *queueSpec, manage func(func(*change) error) err
 }
 
 // deleteWithContents passes a queue's messages on, and deletes it once it is empty.
-func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec) error {
+func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by actor) error {
 	// The bulk moves while other changes can still be made.
 	if err := b.bury(ctx, spec, false, b.manage); err != nil {
 		return err
@@ -158,7 +158,10 @@ func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec) error 
 	}
 	for deleted := false; err == nil && !deleted; {
 		if err = b.bury(ctx, spec, false, b.apply); err == nil {
-			err = b.apply(func(c *change) error { return c.deleteQueue(spec, false) })
+			err = b.apply(func(c *change) error {
+				c.by = by
+				return c.deleteQueue(spec, false)
+			})
 		}
 		// A message that moved inside the queue during the pass needs another.
 		if deleted = err == nil; message.CodeOf(err) == message.NotEmpty {

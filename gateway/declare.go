@@ -47,6 +47,7 @@ var operator = newStanding(&userSpec{User: access.User{Admin: true}}, "")
 
 func (b *broker) declare(d Declared) error {
 	return b.manage(func(c *change) error {
+		c.by = byConfig
 		if err := c.declareUsers(d); err != nil {
 			return err
 		}

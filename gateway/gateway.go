@@ -32,6 +32,8 @@ type Options struct {
 	SessionQuota int64
 	// PublicURL, unless empty, is where senders of webhooks reach the broker.
 	PublicURL string
+	// CertificateName is the part of a verified client certificate that names its user.
+	CertificateName access.CertificateName
 	// AllowOpenMode makes everyone an admin while no user exists.
 	AllowOpenMode bool
 	// Push makes the sender for a queue's push setting. If it is nil, nothing is pushed.

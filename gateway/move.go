@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"log/slog"
 
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
@@ -114,6 +115,9 @@ func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Re
 		result.Redriven += moved
 		return len(r.IDs) == 0 || len(wanted) > 0, err
 	})
+	if err == nil || result.Redriven > 0 {
+		_ = c.audited(nil, "queue.redrive", spec.Name, slog.Int("messages", result.Redriven))
+	}
 	if err != nil && result.Redriven > 0 {
 		err = message.Errorf(message.CodeOf(err), "stopped after %d messages: %v", result.Redriven, err)
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -109,7 +110,7 @@ func (c *Caller) ChangeSubscriptions(name string, add, remove []string) (QueueIn
 
 func (c *Caller) editQueue(name string, edit func(*change) error) (QueueInfo, error) {
 	var spec *queueSpec
-	err := c.b.manage(func(ch *change) error {
+	err := c.manage(func(ch *change) error {
 		err := edit(ch)
 		spec = ch.queue(name)
 		return err
@@ -128,9 +129,9 @@ func (c *Caller) DeleteQueue(ctx context.Context, name string, force bool) error
 		return err
 	}
 	if force && spec.passesContentsOn() {
-		return c.b.deleteWithContents(ctx, spec)
+		return c.b.deleteWithContents(ctx, spec, c.actor())
 	}
-	return c.b.manage(func(ch *change) error { return ch.deleteQueue(spec, force) })
+	return c.manage(func(ch *change) error { return ch.deleteQueue(spec, force) })
 }
 
 func (c *change) deleteQueue(spec *queueSpec, force bool) error {
@@ -147,7 +148,8 @@ func (c *Caller) Purge(name string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return c.b.engine.Purge(spec.ID)
+	purged, err := c.b.engine.Purge(spec.ID)
+	return purged, c.audited(err, "queue.purge", spec.Name, slog.Int64("messages", purged))
 }
 
 // ResetStats sets a queue's totals to zero.
@@ -159,7 +161,7 @@ func (c *Caller) ResetStats(name string) error {
 	if err != nil {
 		return err
 	}
-	return c.b.engine.ResetStats(spec.ID)
+	return c.audited(c.b.engine.ResetStats(spec.ID), "queue.reset-stats", spec.Name)
 }
 
 // Route names the queues that subscribe to a topic, of those the caller may see.

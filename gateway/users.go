@@ -62,7 +62,7 @@ func (c *Caller) PatchUser(name string, edit func(*access.Spec) error) (access.S
 }
 
 func (c *Caller) editUser(name string, edit func(old *userSpec) (access.Spec, error)) (user access.Spec, created bool, err error) {
-	err = c.b.manage(func(ch *change) error {
+	err = c.manage(func(ch *change) error {
 		if err := c.standing().needAdmin("change users"); err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (c *Caller) editUser(name string, edit func(old *userSpec) (access.Spec, er
 
 // DeleteUser removes a user, and ends its connections.
 func (c *Caller) DeleteUser(name string) error {
-	return c.b.manage(func(ch *change) error {
+	return c.manage(func(ch *change) error {
 		if err := c.standing().needAdmin("remove users"); err != nil {
 			return err
 		}

@@ -158,7 +158,7 @@ func (c *Caller) DeleteWebhook(name string) error {
 }
 
 func (c *Caller) manageWebhooks(edit func(*change) error) error {
-	return c.b.manage(func(ch *change) error {
+	return c.manage(func(ch *change) error {
 		if err := c.standing().needAdmin("change webhooks"); err != nil {
 			return err
 		}

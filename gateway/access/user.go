@@ -28,6 +28,7 @@ type User struct {
 	Publish      []string `json:"publish,omitempty"`
 	Subscribe    []string `json:"subscribe,omitempty"`
 	CreateQueues []string `json:"create_queues,omitempty"`
+	Tokens       []Token  `json:"tokens,omitempty"`
 }
 
 // Spec is a user as written in the API and the config file.
@@ -35,6 +36,7 @@ type Spec struct {
 	Name         string   `json:"name,omitempty" doc:"1 to 200 printable characters other than / + # and :"`
 	Password     string   `json:"password,omitempty" doc:"Stored only as a hash, and never shown. Leave it out to keep the present one."`
 	PasswordHash string   `json:"password_hash,omitempty" doc:"In place of password: a $pbkdf2-sha256$, bcrypt, or Mosquitto $6$ or $7$ hash. Never shown."`
+	NoPassword   bool     `json:"no_password,omitempty" doc:"The user logs in only by token or client certificate. A password given beside this wins."`
 	Admin        bool     `json:"admin,omitempty" doc:"An admin may do everything."`
 	Publish      []string `json:"publish,omitempty" doc:"Filters for the topics that the user may publish on. {user} and {client} each stand for one level, and a leading ! excludes."`
 	Subscribe    []string `json:"subscribe,omitempty" doc:"Filters for the topics that the user may receive, written as for publish."`
@@ -44,13 +46,13 @@ type Spec struct {
 // Spec returns the user without password or hash.
 func (u *User) Spec() Spec {
 	return Spec{
-		Name: u.Name, Admin: u.Admin,
+		Name: u.Name, Admin: u.Admin, NoPassword: u.PasswordHash == "",
 		Publish: slices.Clone(u.Publish), Subscribe: slices.Clone(u.Subscribe), CreateQueues: slices.Clone(u.CreateQueues),
 	}
 }
 
 // Apply returns the user that s describes, to replace old, which is nil for a
-// new user. The result has old's ID, and its hash unless the password changes.
+// new user. The result has old's ID and tokens, and its hash unless the password changes.
 // Given a password, it takes as long as a hash does.
 func (s Spec) Apply(old *User) (*User, error) {
 	for _, field := range []struct {
@@ -71,7 +73,7 @@ func (s Spec) Apply(old *User) (*User, error) {
 		Publish: slices.Clone(s.Publish), Subscribe: slices.Clone(s.Subscribe), CreateQueues: slices.Clone(s.CreateQueues),
 	}
 	if old != nil {
-		u.ID, u.PasswordHash = old.ID, old.PasswordHash
+		u.ID, u.PasswordHash, u.Tokens = old.ID, old.PasswordHash, old.Tokens
 	}
 	var err error
 	if u.PasswordHash, err = s.hashAfter(u.PasswordHash); err != nil {
@@ -92,8 +94,10 @@ func (s Spec) hashAfter(old string) (string, error) {
 		return s.PasswordHash, nil
 	case len(s.Password) > maxPasswordBytes:
 		return "", message.BadField("password", "the limit is %d bytes", maxPasswordBytes)
+	case s.Password == "" && s.NoPassword:
+		return "", nil
 	case s.Password == "" && old == "":
-		return "", message.BadField("password", "a new user needs a password or a password_hash")
+		return "", message.BadField("password", "a new user needs a password or a password_hash, or else no_password")
 	case s.Password == "" || hashMatches(old, s.Password):
 		return old, nil
 	}

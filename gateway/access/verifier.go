@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/singleflight"
 )
@@ -21,7 +22,15 @@ var hashing = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 // only the first login pays for the hash. The zero Verifier is ready, and safe
 // for concurrent use.
 type Verifier struct {
+	// MaxGuesses, unless 0, is how many wrong passwords [Verifier.Login] takes in
+	// a period for one name from one address. It must be set before the first use.
+	MaxGuesses int
+
 	flights singleflight.Group
+	guesses atomic.Pointer[period]
+	// suspects lets those who fail a lot have one place in the line to hash.
+	suspects chan struct{}
+	once     sync.Once
 
 	mu     sync.RWMutex
 	proven map[uint64]proof
@@ -34,12 +43,16 @@ func NewVerifier() *Verifier { return new(Verifier) }
 // fails at the cost of a wrong password. It is false too if ctx ends first; a
 // hash that has begun still finishes, and serves the client's next try.
 func (v *Verifier) Verify(ctx context.Context, u *User, password string) bool {
-	id, stored := uint64(0), decoyHash
-	if u != nil {
-		id, stored = u.ID, u.PasswordHash
-	}
+	id, stored := storedHash(u)
 	claim := prove(stored, password)
 	return v.remembers(id, claim) || v.await(ctx, id, stored, password, claim)
+}
+
+func storedHash(u *User) (id uint64, hash string) {
+	if u == nil {
+		return 0, decoyHash
+	}
+	return u.ID, u.PasswordHash
 }
 
 // Forget frees what is remembered of a removed user.

@@ -50,8 +50,10 @@ type conn struct {
 	aliases map[uint16]string
 	// roused says that the burst being read ends a silence.
 	roused bool
-	// unwatch stops watching the caller's context.
-	unwatch func() bool
+	// unwatch stops watching for the end of the login.
+	unwatch func()
+	// secure is nil without TLS.
+	secure *tls.Conn
 
 	// heard is the server's clock at the last read, and patience how long the next may take; 0 is for ever.
 	heard, patience atomic.Int64
@@ -75,10 +77,11 @@ type conn struct {
 }
 
 func newConn(s *Server, stream stream, socket net.Conn) *conn {
-	if secure, ok := socket.(*tls.Conn); ok {
+	secure, ok := socket.(*tls.Conn)
+	if ok {
 		socket = secure.NetConn()
 	}
-	c := &conn{server: s, stream: stream, socket: socket, maxPacket: largestPacket}
+	c := &conn{server: s, stream: stream, socket: socket, secure: secure, maxPacket: largestPacket}
 	c.framer.from, c.framer.limit, c.room.L, c.paused = stream, maxConnectBytes, &c.mu, true
 	c.heard.Store(s.clock.Load())
 	c.patience.Store(int64(connectTimeout))

@@ -1,7 +1,6 @@
 package mqtt
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"log/slog"
@@ -12,6 +11,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
 )
 
@@ -43,7 +43,7 @@ func (c *conn) greet() {
 	if errors.Is(err, errLost) {
 		c.log(slog.LevelDebug, "a connection ended before its CONNECT", "reason", err)
 	} else {
-		c.log(slog.LevelWarn, "an MQTT connection was refused", "user", wellFormed(string(pk.Connect.Username[:min(len(pk.Connect.Username), 200)])), "reason", err)
+		c.log(slog.LevelWarn, "an MQTT connection was refused", "user", access.Loggable(string(pk.Connect.Username)), "reason", err)
 	}
 	code := codesOf(err).connack
 	if c.version != 5 {
@@ -143,9 +143,11 @@ func (c *conn) claimSession(pk *packets.Packet) error {
 		}
 		request.Will = &gateway.Will{Message: m, Delay: time.Duration(params.WillProperties.WillDelayInterval) * time.Second}
 	}
-	ctx, cancel := context.WithTimeout(c.server.ctx, connectTimeout)
-	defer cancel()
-	caller, err := c.server.gateway.Login(ctx, gateway.Credentials{User: string(params.Username), Password: string(params.Password), Client: c.id})
+	credentials := gateway.Credentials{User: string(params.Username), Password: string(params.Password), Client: c.id, Address: request.Address}
+	if c.secure != nil {
+		credentials.TLS = new(c.secure.ConnectionState())
+	}
+	caller, err := c.server.gateway.Login(c.server.ctx, credentials)
 	if err != nil {
 		return err
 	}
@@ -153,13 +155,13 @@ func (c *conn) claimSession(pk *packets.Packet) error {
 		return err
 	}
 	c.farewell.Expiry = request.Expiry
-	c.unwatch = context.AfterFunc(caller.Context(), func() { c.End(loggedOut(caller.Context())) })
+	c.unwatch = caller.Watch(func(reason error) { c.End(loggedOut(reason)) })
 	return nil
 }
 
 // loggedOut keeps the details of a spool's failure from clients.
-func loggedOut(ctx context.Context) error {
-	if cause := context.Cause(ctx); message.CodeOf(cause) != message.Internal {
+func loggedOut(cause error) error {
+	if message.CodeOf(cause) != message.Internal {
 		return cause
 	}
 	return message.Errorf(message.Unavailable, "the spool is unavailable; connect again shortly")

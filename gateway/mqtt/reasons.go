@@ -73,7 +73,7 @@ func codesOf(err error) codes {
 }
 
 // oldConnackCodes gives MQTT 3's return codes. For other reasons it only closes the connection.
-var oldConnackCodes = map[byte]byte{0x84: 1, 0x85: 2, 0x88: 3, 0x8B: 3, 0x86: 4, 0x87: 5, 0x90: 5}
+var oldConnackCodes = map[byte]byte{0x84: 1, 0x85: 2, 0x88: 3, 0x8B: 3, 0x86: 4, 0x87: 5, 0x90: 5, 0x97: 3, 0x9F: 3}
 
 // wellFormed makes text fit to be an MQTT string [MQTT-1.5.4-1] [MQTT-1.5.4-2].
 // What was published over HTTP may not be.
