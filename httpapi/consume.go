@@ -9,8 +9,6 @@ import (
 	"github.com/sluice/sluice/httpapi/wire"
 )
 
-var errStopping = message.Errorf(message.Unavailable, "Sluice is stopping")
-
 func (c call) receive() error {
 	var request wire.Receive
 	if err := c.decode(&request); err != nil {

@@ -30,6 +30,7 @@ type server struct {
 	Options
 	gateway *gateway.Gateway
 	router  *chi.Mux
+	onTopic http.HandlerFunc
 	// document is made on first use.
 	document func() (*openapi3.T, error)
 }
@@ -41,11 +42,25 @@ func New(gw *gateway.Gateway, o Options) http.Handler {
 	s := &server{Options: o, gateway: gw, router: chi.NewRouter()}
 	s.document = sync.OnceValues(func() (*openapi3.T, error) { return describeAPI(o.Version) })
 	for _, r := range routes() {
-		s.router.MethodFunc(r.method, strings.Replace(r.path, "{topic}", "*", 1), s.handler(r))
+		pattern, onTopic := strings.CutSuffix(r.path, "{topic}")
+		if onTopic {
+			pattern, s.onTopic = pattern+"*", s.handler(r)
+		}
+		s.router.MethodFunc(r.method, pattern, s.handler(r))
 	}
 	s.router.NotFound(s.handler(route{public: true, handle: call.notFound}))
 	s.router.MethodNotAllowed(s.handler(route{public: true, handle: call.wrongMethod}))
-	return s.router
+	return s
+}
+
+// ServeHTTP takes the busiest call past the router, which costs a copy of the request and a map.
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodPost && r.URL.RawPath == "" && strings.HasPrefix(r.URL.Path, topicsPath) {
+		r.Pattern = topicsPath + "*"
+		s.onTopic(w, r)
+		return
+	}
+	s.router.ServeHTTP(w, r)
 }
 
 func (s *server) handler(r route) http.HandlerFunc {

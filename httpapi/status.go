@@ -5,6 +5,11 @@ import (
 	"github.com/sluice/sluice/httpapi/wire"
 )
 
+var (
+	errStopping = message.Errorf(message.Unavailable, "Sluice is stopping")
+	errNoSpool  = message.Errorf(message.Unavailable, "the spool is unavailable; try again shortly")
+)
+
 func (c call) health() error { return c.answer(wire.Health{Status: "ok"}, nil) }
 
 func (c call) ready() error {
@@ -12,7 +17,7 @@ func (c call) ready() error {
 	case c.Stopping.Err() != nil:
 		return errStopping
 	case !c.gateway.Ready():
-		return message.Errorf(message.Unavailable, "the spool is unavailable")
+		return errNoSpool
 	}
 	return c.health()
 }
