@@ -68,6 +68,7 @@ func (s *session) printQueue(info gateway.QueueInfo) {
 	for _, f := range fieldsOf(reflect.ValueOf(info.Stats)) {
 		switch f.value.Kind() {
 		case reflect.Slice: // these get tables of their own
+		case reflect.Pointer: // a part that this queue lacks
 		case reflect.Float64:
 			rows = append(rows, []string{f.path[0], age(f.value.Float())})
 		default:
