@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"reflect"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/getkin/kin-openapi/openapi3gen"
 
+	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/units"
 	"github.com/sluice/sluice/httpapi/wire"
 )
@@ -33,7 +35,23 @@ func describeAPI(version string) (*openapi3.T, error) {
 	for _, r := range routes() {
 		document.AddOperation(r.path, r.method, d.operation(r))
 	}
-	return document, d.err
+	if d.err != nil {
+		return nil, d.err
+	}
+	return document, setDefaults(d.schemas["Config"].Value, queue.Defaults())
+}
+
+// setDefaults notes each setting's default in its schema.
+func setDefaults(schema *openapi3.Schema, defaults queue.Config) error {
+	var values map[string]any
+	text, err := json.Marshal(defaults)
+	if err == nil {
+		err = json.Unmarshal(text, &values)
+	}
+	for name, value := range values {
+		schema.Properties[name].Value.Default = value
+	}
+	return err
 }
 
 // description gathers the named schemas, and the first error.

@@ -11,6 +11,11 @@ func (c call) listQueues() error {
 	return c.answer(wire.Queues{Queues: queues}, err)
 }
 
+func (c call) listQueueStats() error {
+	queues, err := c.caller.Queues()
+	return c.answer(wire.Brief(queues), err)
+}
+
 func (c call) getQueue() error { return c.answer(c.caller.Queue(c.path("name"))) }
 
 func (c call) putQueue() error {

@@ -59,6 +59,8 @@ func routes() []route {
 
 		{method: get, path: "/v1/queues", handle: call.listQueues, response: reflect.TypeFor[wire.Queues](),
 			id: "listQueues", summary: "List the queues that the caller may see"},
+		{method: get, path: "/v1/queue-stats", handle: call.listQueueStats, response: reflect.TypeFor[wire.QueueStats](),
+			id: "listQueueStats", summary: "List the same queues lightly: their stats and a few settings, without fields that are 0, false or empty"},
 		{method: put, path: aQueue, handle: call.putQueue, request: config, response: info,
 			id: "putQueue", summary: "Create a queue, or replace its settings; those left out take their defaults"},
 		{method: get, path: aQueue, handle: call.getQueue, response: info,

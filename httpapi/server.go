@@ -48,6 +48,7 @@ func New(gw *gateway.Gateway, o Options) http.Handler {
 		}
 		s.router.MethodFunc(r.method, pattern, s.handler(r))
 	}
+	s.mountConsole()
 	s.router.NotFound(s.handler(route{public: true, handle: call.notFound}))
 	s.router.MethodNotAllowed(s.handler(route{public: true, handle: call.wrongMethod}))
 	return s
