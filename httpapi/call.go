@@ -27,6 +27,9 @@ type call struct {
 
 // admit logs the caller in, and checks what all routes have in common.
 func (c *call) admit(r *route) (err error) {
+	if r.outward {
+		return nil
+	}
 	if r.public {
 		return guard(c.r, c.gateway.OpenMode())
 	}

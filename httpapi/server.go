@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/httpapi/webhook"
 	"github.com/sluice/sluice/httpapi/wire"
 )
 
@@ -28,18 +29,26 @@ type Options struct {
 
 type server struct {
 	Options
-	gateway *gateway.Gateway
-	router  *chi.Mux
-	onTopic http.HandlerFunc
+	gateway  *gateway.Gateway
+	webhooks *webhook.Receiver
+	router   *chi.Mux
+	onTopic  http.HandlerFunc
 	// document is made on first use.
 	document func() (*openapi3.T, error)
 }
 
+// Handler serves the whole API.
+type Handler struct {
+	http.Handler
+	// Hooks serves only the webhooks and the health checks, to anyone.
+	Hooks http.Handler
+}
+
 // New returns the API's handler. It must see paths as they were sent, so it
 // cannot stand behind an [http.ServeMux], which cleans them.
-func New(gw *gateway.Gateway, o Options) http.Handler {
+func New(gw *gateway.Gateway, o Options) *Handler {
 	o.Log, o.Stopping = cmp.Or(o.Log, slog.Default()), cmp.Or(o.Stopping, context.Background())
-	s := &server{Options: o, gateway: gw, router: chi.NewRouter()}
+	s := &server{Options: o, gateway: gw, webhooks: webhook.NewReceiver(gw), router: chi.NewRouter()}
 	s.document = sync.OnceValues(func() (*openapi3.T, error) { return describeAPI(o.Version) })
 	for _, r := range routes() {
 		pattern, onTopic := strings.CutSuffix(r.path, "{topic}")
@@ -51,7 +60,7 @@ func New(gw *gateway.Gateway, o Options) http.Handler {
 	s.mountConsole()
 	s.router.NotFound(s.handler(route{public: true, handle: call.notFound}))
 	s.router.MethodNotAllowed(s.handler(route{public: true, handle: call.wrongMethod}))
-	return s
+	return &Handler{Handler: s.withHooks(s), Hooks: s.hooksOnly()}
 }
 
 // ServeHTTP takes the busiest call past the router, which costs a copy of the request and a map.

@@ -94,6 +94,11 @@ type Clients struct {
 	Clients []gateway.ClientInfo `json:"clients"`
 }
 
+// Webhooks lists webhooks by name.
+type Webhooks struct {
+	Webhooks []gateway.WebhookInfo `json:"webhooks"`
+}
+
 // Alerts lists the open alerts, oldest first.
 type Alerts struct {
 	Alerts []gateway.Alert `json:"alerts"`

@@ -9,8 +9,11 @@ import (
 	"github.com/sluice/sluice/gateway/message"
 )
 
-// MethodNotAllowed is the one error code that only HTTP has.
-const MethodNotAllowed message.Code = "method_not_allowed"
+// The error codes that only HTTP has.
+const (
+	MethodNotAllowed     message.Code = "method_not_allowed"
+	UnsupportedMediaType message.Code = "unsupported_media_type"
+)
 
 // ProblemType is the media type of a [Problem].
 const ProblemType = "application/problem+json"
@@ -21,6 +24,7 @@ var statuses = map[message.Code]int{
 	message.Forbidden:        http.StatusForbidden,
 	message.NotFound:         http.StatusNotFound,
 	MethodNotAllowed:         http.StatusMethodNotAllowed,
+	UnsupportedMediaType:     http.StatusUnsupportedMediaType,
 	message.Conflict:         http.StatusConflict,
 	message.NotEmpty:         http.StatusConflict,
 	message.TooManyConsumers: http.StatusConflict,

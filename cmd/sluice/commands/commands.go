@@ -18,7 +18,7 @@ const defaultServer = "http://127.0.0.1:8080"
 // Add gives root the client commands. [ExitCode] sorts their errors.
 func Add(root *cobra.Command) {
 	for _, command := range []*cobra.Command{
-		queueCommand(), publishCommand(), consumeCommand(), userCommand(), routeCommand(), clientsCommand(), alertsCommand(),
+		queueCommand(), publishCommand(), consumeCommand(), userCommand(), webhookCommand(), routeCommand(), clientsCommand(), alertsCommand(),
 	} {
 		flags := command.PersistentFlags()
 		flags.String("server", "", "the `URL` of Sluice's HTTP listener (SLUICE_SERVER, else "+defaultServer+")")

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/hook"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 )
@@ -22,8 +24,9 @@ const maxFileBytes = 16 << 20
 
 // The sections, under the names that [gateway.DeclarationError] uses.
 const (
-	usersSection  = "users"
-	queuesSection = "queues"
+	usersSection    = "users"
+	queuesSection   = "queues"
+	webhooksSection = "webhooks"
 )
 
 func (c *Config) readFile(env Environment) error {
@@ -44,6 +47,8 @@ func (c *Config) readFile(env Environment) error {
 			err = c.readSection(usersSection, e.value, c.readUser)
 		case queuesSection:
 			err = c.readSection(queuesSection, e.value, c.readQueue)
+		case webhooksSection:
+			err = c.readSection(webhooksSection, e.value, c.readWebhook)
 		default:
 			err = c.readSetting(e)
 		}
@@ -76,7 +81,7 @@ func readText(path string) (string, error) {
 }
 
 func (c *Config) readSetting(e entry) error {
-	valid := []string{usersSection, queuesSection}
+	valid := []string{usersSection, queuesSection, webhooksSection}
 	for _, s := range c.table() {
 		if valid = append(valid, s.name); canonical(s.name) != canonical(e.key) {
 			continue
@@ -126,6 +131,19 @@ func (c *Config) readUser(item *node) error {
 		return errorAt(e.line, "password: it is empty%s", quotingHint)
 	}
 	c.Declared.Users = append(c.Declared.Users, spec)
+	return nil
+}
+
+func (c *Config) readWebhook(item *node) error {
+	var spec hook.Spec
+	if err := item.decode(webhooksSection, reflect.TypeOf(spec), &spec); err != nil {
+		return err
+	}
+	// The gateway would take an empty one to mean that the old secrets stay.
+	if e := cmp.Or(item.find("secret"), item.find("secrets")); e != nil && spec.Secret == "" && len(spec.Secrets) == 0 {
+		return errorAt(e.line, "%s: it is empty%s", e.key, quotingHint)
+	}
+	c.Declared.Webhooks = append(c.Declared.Webhooks, spec)
 	return nil
 }
 

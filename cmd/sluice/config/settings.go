@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/gateway/hook"
 	"github.com/sluice/sluice/gateway/units"
 	"github.com/sluice/sluice/observability"
 	"github.com/sluice/sluice/spool"
@@ -15,9 +16,10 @@ import (
 
 // Settings are the values of the flags of sluice serve.
 type Settings struct {
-	MQTT, MQTTS, MQTTWebSocket, HTTP, HTTPS, Pprof Address
+	MQTT, MQTTS, MQTTWebSocket, HTTP, HTTPS, Hooks, Pprof Address
 
 	Origins                      []string
+	PublicURL                    string
 	TLSCert, TLSKey, TLSClientCA string
 
 	MaxKeepAlive units.Duration
@@ -63,6 +65,8 @@ func (s *Settings) table() []setting {
 		{"mqtt-deny-filters", "", "the `FILTERS`, joined by commas, that no MQTT client may subscribe to, such as #", into(&s.DenyFilters, parseList), list},
 		{"http", "127.0.0.1:8080", "serve the HTTP API on `ADDR`", into(&s.HTTP, parseAddress), listener},
 		{"https", "", "serve the HTTP API over TLS on `ADDR`", into(&s.HTTPS, parseAddress), listener},
+		{"hooks", "", "serve only webhooks and health checks on `ADDR`, which may be public in open mode", into(&s.Hooks, parseAddress), listener},
+		{"public-url", "", "the `URL` at which senders of webhooks reach this server, as in https://hooks.example.com", into(&s.PublicURL, parsePublicURL), plain},
 		{"tls-cert", "", "the PEM `FILE` with the certificate chain for --mqtts and --https", into(&s.TLSCert, verbatim), live},
 		{"tls-key", "", "the PEM `FILE` with that certificate's key", into(&s.TLSKey, verbatim), live},
 		{"tls-client-ca", "", "require of TLS clients a certificate signed by one in this PEM `FILE`", into(&s.TLSClientCA, verbatim), plain},
@@ -88,6 +92,8 @@ func into[T any](field *T, parse func(string) (T, error)) func(string) error {
 }
 
 func verbatim(text string) (string, error) { return text, nil }
+
+func parsePublicURL(text string) (string, error) { return text, hook.CheckPublicURL(text) }
 
 func parseList(text string) ([]string, error) {
 	return strings.Fields(strings.ReplaceAll(text, ",", " ")), nil
@@ -160,7 +166,7 @@ type Listener struct {
 	Address Address
 }
 
-// Listeners returns those that are on.
+// Listeners returns those that are on, of the ones that users log in to.
 func (s *Settings) Listeners() (on []Listener) {
 	for _, l := range []Listener{{"mqtt", s.MQTT}, {"mqtts", s.MQTTS}, {"mqtt-ws", s.MQTTWebSocket}, {"http", s.HTTP}, {"https", s.HTTPS}} {
 		if l.Address != "" {
@@ -174,7 +180,7 @@ func (s *Settings) Listeners() (on []Listener) {
 func (s *Settings) check() error {
 	secure := s.MQTTS != "" || s.HTTPS != ""
 	switch {
-	case len(s.Listeners()) == 0:
+	case len(s.Listeners()) == 0 && s.Hooks == "":
 		return errors.New("every listener is off: give --mqtt or --http an address")
 	case secure && (s.TLSCert == "" || s.TLSKey == ""):
 		return errors.New("--mqtts and --https need a certificate: give --tls-cert and --tls-key")

@@ -68,6 +68,9 @@ func (l *listeners) open(gw *gateway.Gateway, s *config.Settings, tlsConfig *tls
 	if err := l.serveHTTP("https", s.HTTPS, api, tlsConfig); err != nil {
 		return err
 	}
+	if err := l.serveHTTP("hooks", s.Hooks, api.Hooks, nil); err != nil {
+		return err
+	}
 	return l.serveHTTP("pprof", s.Pprof, profiler(), nil)
 }
 
