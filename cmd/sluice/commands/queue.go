@@ -59,6 +59,9 @@ func createQueue() *cobra.Command {
 		return s.show(info, err, func() {
 			s.say("Created queue %s.", name)
 			s.saySubscriptions(info)
+			if info.Push != nil {
+				s.say("It pushes its messages to %s.", info.Push.URL)
+			}
 			s.say("Consume from it with:")
 			s.say("  %s", s.consumeLine(name))
 		})

@@ -3,13 +3,16 @@ package commands
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/units"
 )
@@ -27,8 +30,8 @@ func fieldsOf(parent reflect.Value, path ...string) (fields []field) {
 		switch {
 		case f.Anonymous:
 			fields = append(fields, fieldsOf(value, path...)...)
-		case value.Kind() == reflect.Struct:
-			fields = append(fields, fieldsOf(value, append(slices.Clip(path), key)...)...)
+		case value.Kind() == reflect.Struct && f.Type != reflect.TypeFor[time.Time](), f.Tag.Get("group") != "" && !value.IsNil():
+			fields = append(fields, fieldsOf(reflect.Indirect(value), append(slices.Clip(path), key)...)...)
 		default:
 			fields = append(fields, field{append(slices.Clip(path), key), f.Tag, value})
 		}
@@ -51,6 +54,8 @@ func (f field) text() string {
 		return strings.Join(parts, ",")
 	case reflect.Slice:
 		return cell(value.Interface())
+	case reflect.Map: // of headers, whose values are secret
+		return cell(slices.Sorted(maps.Keys(value.Interface().(map[string]string))))
 	default:
 		return fmt.Sprint(value.Interface())
 	}
@@ -87,7 +92,7 @@ func (f *settingFlag) Type() string {
 		return "size"
 	case kind == reflect.Bool:
 		return "bool"
-	case kind == reflect.String, kind == reflect.Slice:
+	case kind == reflect.String, kind == reflect.Slice, kind == reflect.Map:
 		return "text"
 	case kind == reflect.Struct:
 		return strings.Join(f.parts(), ",")
@@ -106,6 +111,16 @@ func (f *settingFlag) jsonValue() any {
 	switch last := f.texts[len(f.texts)-1]; f.kind.Kind() {
 	case reflect.Slice:
 		return slices.DeleteFunc(f.texts, func(text string) bool { return text == "" })
+	case reflect.Map:
+		object := map[string]string{}
+		for _, text := range f.texts {
+			if name, value, ok := strings.Cut(text, ":"); ok {
+				object[name] = strings.TrimSpace(value)
+			} else if text != "" {
+				object[""] = text // which the server refuses without repeating it
+			}
+		}
+		return object
 	case reflect.String:
 		return last
 	case reflect.Struct:
@@ -140,9 +155,14 @@ func addSettingFlags(command *cobra.Command) (all settingFlags) {
 		if name == "subscribe" || name == "subscription" {
 			return "subscriptions"
 		}
+		if name == "push-header" {
+			return "push-headers"
+		}
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
-	for _, f := range fieldsOf(reflect.ValueOf(queue.Defaults())) {
+	defaults := queue.Defaults()
+	defaults.Push = new(endpoint.Defaults())
+	for _, f := range fieldsOf(reflect.ValueOf(defaults)) {
 		value, name, short := &settingFlag{field: f, kind: f.value.Type()}, strings.Join(f.path, "-"), ""
 		if value.kind.Kind() == reflect.Pointer {
 			value.kind = value.kind.Elem()
@@ -151,6 +171,8 @@ func addSettingFlags(command *cobra.Command) (all settingFlags) {
 		switch {
 		case name == "subscriptions":
 			short, usage = "s", usage+" Repeat the flag for each."
+		case value.kind.Kind() == reflect.Map:
+			usage += " Repeat the flag for each 'Name: value'."
 		case choices != "":
 			usage += " One of " + strings.ReplaceAll(choices, ",", ", ") + "."
 		}

@@ -69,10 +69,14 @@ func (s *session) printQueue(info gateway.QueueInfo) {
 		switch f.value.Kind() {
 		case reflect.Slice: // these get tables of their own
 		case reflect.Pointer: // a part that this queue lacks
+		case reflect.Struct: // a time
+			if !f.value.IsZero() {
+				rows = append(rows, []string{strings.Join(f.path, "."), cell(f.value.Interface())})
+			}
 		case reflect.Float64:
 			rows = append(rows, []string{f.path[0], age(f.value.Float())})
 		default:
-			rows = append(rows, []string{f.path[0], f.text()})
+			rows = append(rows, []string{strings.Join(f.path, "."), f.text()})
 		}
 	}
 	s.table(rows)
