@@ -32,9 +32,10 @@ func (u *User) Rights(client string) *Rights {
 	if client == userPlaceholder { // It would be filled in twice.
 		client = ""
 	}
-	subscribe := compileRights(u.Subscribe, u.Name, client)
+	name := strings.TrimPrefix(u.Name, SubjectPrefix)
+	subscribe := compileRights(u.Subscribe, name, client)
 	return &Rights{
-		publish:      compileRights(u.Publish, u.Name, client),
+		publish:      compileRights(u.Publish, name, client),
 		subscribe:    subscribe,
 		restricted:   slices.ContainsFunc(subscribe, topics.Filter.Excludes),
 		createQueues: slices.Clone(u.CreateQueues),

@@ -28,6 +28,7 @@ type User struct {
 	Publish      []string `json:"publish,omitempty"`
 	Subscribe    []string `json:"subscribe,omitempty"`
 	CreateQueues []string `json:"create_queues,omitempty"`
+	PublishRate  int      `json:"publish_rate,omitempty"`
 	Tokens       []Token  `json:"tokens,omitempty"`
 }
 
@@ -36,17 +37,18 @@ type Spec struct {
 	Name         string   `json:"name,omitempty" doc:"1 to 200 printable characters other than / + # and :"`
 	Password     string   `json:"password,omitempty" doc:"Stored only as a hash, and never shown. Leave it out to keep the present one."`
 	PasswordHash string   `json:"password_hash,omitempty" doc:"In place of password: a $pbkdf2-sha256$, bcrypt, or Mosquitto $6$ or $7$ hash. Never shown."`
-	NoPassword   bool     `json:"no_password,omitempty" doc:"The user logs in only by token or client certificate. A password given beside this wins."`
+	NoPassword   bool     `json:"no_password,omitzero" doc:"The user logs in only by token or client certificate. A password given beside this wins."`
 	Admin        bool     `json:"admin,omitempty" doc:"An admin may do everything."`
 	Publish      []string `json:"publish,omitempty" doc:"Filters for the topics that the user may publish on. {user} and {client} each stand for one level, and a leading ! excludes."`
 	Subscribe    []string `json:"subscribe,omitempty" doc:"Filters for the topics that the user may receive, written as for publish."`
 	CreateQueues []string `json:"create_queues,omitempty" doc:"Names of the queues that the user may create, with * for any text."`
+	PublishRate  int      `json:"publish_rate,omitzero" doc:"The most messages a second, over all of the user's connections; the broker's limit unless set."`
 }
 
 // Spec returns the user without password or hash.
 func (u *User) Spec() Spec {
 	return Spec{
-		Name: u.Name, Admin: u.Admin, NoPassword: u.PasswordHash == "",
+		Name: u.Name, Admin: u.Admin, NoPassword: u.PasswordHash == "", PublishRate: u.PublishRate,
 		Publish: slices.Clone(u.Publish), Subscribe: slices.Clone(u.Subscribe), CreateQueues: slices.Clone(u.CreateQueues),
 	}
 }
@@ -63,13 +65,14 @@ func (s Spec) Apply(old *User) (*User, error) {
 		{"publish", validateRights(s.Publish)},
 		{"subscribe", validateRights(s.Subscribe)},
 		{"create_queues", validateQueuePatterns(s.CreateQueues)},
+		{"publish_rate", validateRate(s.PublishRate)},
 	} {
 		if field.err != nil {
 			return nil, message.BadField(field.name, "%v", field.err)
 		}
 	}
 	u := &User{
-		Name: s.Name, Admin: s.Admin,
+		Name: s.Name, Admin: s.Admin, PublishRate: s.PublishRate,
 		Publish: slices.Clone(s.Publish), Subscribe: slices.Clone(s.Subscribe), CreateQueues: slices.Clone(s.CreateQueues),
 	}
 	if old != nil {
@@ -115,6 +118,13 @@ func validateName(name string) error {
 		if !unicode.IsPrint(r) || strings.ContainsRune("/+#:", r) {
 			return fmt.Errorf("%q holds %q; use printable characters other than / + # and the colon", name, r)
 		}
+	}
+	return nil
+}
+
+func validateRate(rate int) error {
+	if rate < 0 {
+		return errors.New("it cannot be negative")
 	}
 	return nil
 }
