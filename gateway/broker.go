@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/retained"
 	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/observability"
 	"github.com/sluice/sluice/topics"
 )
 
@@ -18,6 +19,8 @@ type broker struct {
 	log      *slog.Logger
 	verifier *access.Verifier
 	engine   *shard.Engine
+	// tracer is nil unless traces are exported.
+	tracer *observability.Tracer
 	// self is the broker as a caller.
 	self *Caller
 	// workers end soon after the engine does.
@@ -40,10 +43,11 @@ type broker struct {
 }
 
 func openBroker(ctx context.Context, options Options, verifier *access.Verifier) (*broker, error) {
-	b := &broker{options: options, log: options.Log, verifier: verifier}
+	b := &broker{options: options, log: options.Log, verifier: verifier, tracer: options.Telemetry.Tracer}
 	b.alerts.init()
 	engine, err := shard.Open(ctx, shard.Options{
 		Spool: options.Spool, SpoolLimit: options.SpoolLimit, OnAlert: b.alerts.note, OnDying: b.buryLater,
+		OnEvent: b.eventTracer(), OnCommit: options.Telemetry.RecordCommit,
 	})
 	if err != nil {
 		return nil, err

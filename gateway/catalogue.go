@@ -60,7 +60,7 @@ type queueSpec struct {
 }
 
 func (s *queueSpec) definition() queue.Definition {
-	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings}
+	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings, Temporary: s.holder != nil}
 }
 
 // route is a queue as topics lead to it.

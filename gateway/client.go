@@ -158,6 +158,7 @@ func (c *Caller) open(s *session, resumed bool, request Connection, peer Peer) (
 	})
 	client.client = client
 	s.client.Store(client)
+	b.counters.connects.Add(1)
 	if err := client.resume(); err != nil {
 		peer.End(err)
 	}
@@ -197,6 +198,7 @@ func (c *Client) Take(into []outbox.Item, window, bytes int) []outbox.Item {
 			c.Settle(withheld)
 		}
 		if len(items) > 0 || slices.ContainsFunc(withheld, func(w queue.Settlement) bool { return w.Outcome == queue.Unsent }) {
+			c.traceLive(items)
 			return items
 		}
 	}

@@ -100,7 +100,8 @@ func (b *broker) bury(ctx context.Context, spec *queueSpec, onlyDead bool, manag
 		for i := range transfers {
 			transfers[i].to = target.ID
 		}
-		_, err = b.move(spec.ID, transfers, queue.Dead)
+		moved, err := b.move(spec.ID, transfers, queue.Dead)
+		b.logDeaths(ctx, transfers[:moved], target.Name)
 		return true, err
 	})
 }

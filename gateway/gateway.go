@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/observability"
 	"github.com/sluice/sluice/spool"
 )
 
@@ -24,6 +26,8 @@ type Options struct {
 	// Spool stays the caller's, to close after the gateway.
 	Spool spool.Spool
 	Log   *slog.Logger
+	// Telemetry, unless nil, gets the traces and metrics.
+	Telemetry *observability.Telemetry
 	// MaxMessageSize bounds a payload.
 	MaxMessageSize int64
 	// SpoolLimit, unless 0, bounds the bytes that all queues hold together.
@@ -52,10 +56,13 @@ type Gateway struct {
 
 	stop       context.CancelFunc
 	supervisor sync.WaitGroup
+	// readLast takes the metrics for the last export.
+	readLast func()
 }
 
 // Start returns a gateway that is ready for calls.
 func Start(ctx context.Context, options Options) (*Gateway, error) {
+	options.Telemetry = cmp.Or(options.Telemetry, &observability.Telemetry{})
 	g := &Gateway{options: options, verifier: access.NewVerifier()}
 	g.declared.Store(&options.Declared)
 	b, err := openBroker(ctx, options, g.verifier)
@@ -68,6 +75,7 @@ func Start(ctx context.Context, options Options) (*Gateway, error) {
 	}
 	b.startPushes()
 	g.current.Store(b)
+	g.readLast = options.Telemetry.Export(g.readMetrics)
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
 	g.supervisor.Go(func() { g.supervise(ctx) })
 	return g, nil
@@ -132,6 +140,7 @@ func (g *Gateway) Declare(declared Declared) error {
 
 // Close stores what is under way, answers it, and gives up the spool's leases.
 func (g *Gateway) Close() error {
+	g.readLast()
 	g.stop()
 	g.supervisor.Wait()
 	b := g.current.Load()

@@ -111,7 +111,7 @@ func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Re
 			revived.Dead = nil
 			transfers = append(transfers, transfer{item.Location, target.ID, &revived})
 		}
-		moved, err := c.b.move(spec.ID, transfers, queue.Dequeued)
+		moved, err := c.b.move(spec.ID, transfers, queue.Redriven)
 		result.Redriven += moved
 		return len(r.IDs) == 0 || len(wanted) > 0, err
 	})

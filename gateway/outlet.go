@@ -131,7 +131,7 @@ func (o *outlet) work(taking, sending context.Context, deliveries chan queue.Del
 			deliveries <- *d // to be given back
 			return
 		}
-		sent := o.sender.Send(sending, d)
+		sent := o.send(sending, d)
 		answer := queue.Settlement{Receipt: d.Receipt, Reason: sent.Reason, RetryAfter: sent.RetryAfter}
 		if sent.Fault != NoFault {
 			if sending.Err() != nil {

@@ -33,8 +33,9 @@ type Publication struct {
 	// Unheard says that the sender cannot be told of a refusal, so a full
 	// queue goes without the message and the others still get it.
 	Unheard bool
-	// Ref is the sender's own.
-	Ref uint32
+	// Ref and Weight are the sender's own.
+	Ref    uint32
+	Weight int
 	// Err is the refusal. The sender may set it, to have it reported in its turn.
 	Err error
 
@@ -62,6 +63,10 @@ func (p *Publication) ID() message.ID { return cmp.Or(p.call.Original, p.Message
 
 // Duplicate reports whether every queue had the message already.
 func (p *Publication) Duplicate() bool { return p.call.Original != message.ID{} }
+
+func (p *Publication) unrouted() bool {
+	return len(p.call.Targets) == 0 && p.event == nil && !p.heard && !p.retains
+}
 
 // QueuesOf names the queues that hold a publication which is done.
 func (c *Caller) QueuesOf(p *Publication) []string {
@@ -141,6 +146,7 @@ func (p *Publisher) Publish(publications []*Publication) error {
 		call := &pub.call
 		if call.Unheard = pub.Unheard; pub.Err == nil && pub.Message != nil {
 			pub.Message.PublishedAt = now
+			b.sample(pub.Message)
 			call.Err = p.prepare(s, pub, a)
 		}
 		if pub.event != nil {
@@ -302,6 +308,7 @@ func (p *Publisher) completeAtOnce(publications []*Publication, a *audience) {
 func (p *Publisher) complete(done []*Publication, a *audience) {
 	p.fanOut(done, a)
 	p.caller.b.counters.count(done)
+	p.caller.b.tracePublishes(done)
 	p.done(done)
 }
 
@@ -336,9 +343,11 @@ func (c *Caller) publishAndWait(ctx context.Context, manner Manner, publications
 	return nil
 }
 
-// counters count publishes since the broker started.
+// counters count publishes and connections since the broker started.
 type counters struct {
 	published, unrouted, refused atomic.Int64
+	refusals                     refusals
+	connects                     atomic.Int64
 }
 
 func (c *counters) count(done []*Publication) {
@@ -346,8 +355,9 @@ func (c *counters) count(done []*Publication) {
 	for _, pub := range done {
 		if pub.Err != nil {
 			refused++
+			c.refusals.count(pub.Err)
 		} else if pub.Message != nil {
-			if published++; len(pub.call.Targets) == 0 && pub.event == nil && !pub.heard && !pub.retains {
+			if published++; pub.unrouted() {
 				unrouted++
 			}
 		}

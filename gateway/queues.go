@@ -19,12 +19,16 @@ type QueueInfo struct {
 	Stats queue.Stats `json:"stats"`
 }
 
-func (b *broker) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) {
+func idsOf(specs []*queueSpec) []queue.ID {
 	ids := make([]queue.ID, len(specs))
 	for i, spec := range specs {
 		ids[i] = spec.ID
 	}
-	stats, err := b.engine.Stats(ids, detail)
+	return ids
+}
+
+func (b *broker) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) {
+	stats, err := b.engine.Stats(idsOf(specs), detail)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +52,9 @@ func (b *broker) describeOne(spec *queueSpec) (QueueInfo, error) {
 }
 
 // Queues lists, by name, the queues that the caller may see.
-func (c *Caller) Queues() ([]QueueInfo, error) {
+func (c *Caller) Queues() ([]QueueInfo, error) { return c.b.describe(c.visibleQueues(), false) }
+
+func (c *Caller) visibleQueues() []*queueSpec {
 	s := c.standing()
 	var specs []*queueSpec
 	c.b.mu.RLock()
@@ -59,7 +65,7 @@ func (c *Caller) Queues() ([]QueueInfo, error) {
 	}
 	c.b.mu.RUnlock()
 	slices.SortFunc(specs, func(a, b *queueSpec) int { return strings.Compare(a.Name, b.Name) })
-	return c.b.describe(specs, false)
+	return specs
 }
 
 // Queue returns one queue, with stats for each partition and consumer.

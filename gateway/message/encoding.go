@@ -3,7 +3,7 @@ package message
 import "time"
 
 // The flags of the stored form. The low two bits hold the QoS, and the bits
-// from priorityShift up the priority. New optional parts take higher bits.
+// from priorityShift up the priority and the tracing. New optional parts take higher bits.
 const (
 	qosMask = 3
 
@@ -16,6 +16,8 @@ const (
 
 	priorityShift = 8
 	priorityMask  = 15
+	tracingShift  = 12
+	tracingMask   = 3
 )
 
 func flagIf(set bool, flag uint64) uint64 {
@@ -29,7 +31,7 @@ func flagIf(set bool, flag uint64) uint64 {
 func (m *Message) Append(b []byte) []byte {
 	detailed := m.Key != "" || m.ContentType != "" || m.ResponseTopic != "" ||
 		len(m.CorrelationData) > 0 || len(m.Properties) > 0 || m.TTL > 0
-	b = AppendNumbers(b, uint64(m.QoS&qosMask)|uint64(m.priority)<<priorityShift|
+	b = AppendNumbers(b, uint64(m.QoS&qosMask)|uint64(m.priority)<<priorityShift|uint64(m.Tracing)<<tracingShift|
 		flagIf(m.Retain, flagRetain)|flagIf(m.Text, flagText)|flagIf(m.Transient, flagTransient)|
 		flagIf(m.DMQEligible, flagEligible)|flagIf(detailed, flagDetails)|flagIf(m.Dead != nil, flagDead))
 	b = AppendNumbers(m.ID.append(b), int64(m.ID.Stamp)-m.PublishedAt)
@@ -55,6 +57,7 @@ func (m *Message) Read(f *Fields) {
 	m.QoS, m.priority = byte(flags&qosMask), byte(flags>>priorityShift&priorityMask)
 	m.Retain, m.Text = flags&flagRetain != 0, flags&flagText != 0
 	m.Transient, m.DMQEligible = flags&flagTransient != 0, flags&flagEligible != 0
+	m.Tracing = Tracing(flags >> tracingShift & tracingMask)
 	m.ID = idFrom(f.take(idBytes))
 	m.PublishedAt = int64(m.ID.Stamp) - f.Int()
 	m.Topic, m.Client = f.Text(), f.Text()

@@ -47,6 +47,7 @@ type Message struct {
 	// Transient marks a message whose publisher does not wait for the disk.
 	Transient   bool
 	DMQEligible bool
+	Tracing     Tracing
 }
 
 // Property is a user property.

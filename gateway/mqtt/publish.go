@@ -90,12 +90,10 @@ func (c *conn) handlePublish(b *burst) error {
 	if m.QoS == 2 {
 		pub.SetMark(gateway.Mark(pk.PacketID), true, nil)
 	}
-	b.publications, b.bytes = append(b.publications, pub), b.bytes+weigh(m)
+	pub.Weight = m.Size() // now, since the gateway may change the topic and add a trace context
+	b.publications, b.bytes = append(b.publications, pub), b.bytes+pub.Weight
 	return nil
 }
-
-// weigh leaves out the topic, which the gateway may change.
-func weigh(m *message.Message) int { return m.Size() - len(m.Topic) }
 
 // admit counts a publish at QoS 1 or 2, unless it repeats one that is under way or stored.
 func (c *conn) admit(b *burst, answer uint32) (repeated bool, _ error) {
@@ -196,9 +194,7 @@ func (c *conn) published(done []*gateway.Publication) {
 	c.mu.Lock()
 	c.outstanding -= len(done)
 	for _, pub := range done {
-		if pub.Message != nil {
-			c.outstandingBytes -= weigh(pub.Message)
-		}
+		c.outstandingBytes -= pub.Weight
 		c.answerPublication(&scratch, pub)
 		*pub = gateway.Publication{}
 		publications.Put(pub)

@@ -21,6 +21,8 @@ type Budget struct {
 	// Limit is for all boxes, and Quota for each.
 	Limit, Quota  int64
 	used, holders atomic.Int64
+	// Dropped counts the messages that boxes had no room for.
+	Dropped atomic.Int64
 }
 
 // allowance is what one box may hold now.

@@ -102,6 +102,7 @@ func (b *Box) Put(p *Parcel, terms Terms) (lags bool) {
 	bytes := b.bytes.Add(p.bytes)
 	for most := b.budget.allowance(); bytes > most && b.depth > 1; b.dropped++ {
 		bytes = b.bytes.Add(-cost(b.popLive()))
+		b.budget.Dropped.Add(1)
 		b.setDropping(true)
 	}
 	b.mu.Unlock()

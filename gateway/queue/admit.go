@@ -90,7 +90,7 @@ func (q *Queue) fullness() float64 {
 
 func (q *Queue) within(messages, bytes int64) bool {
 	quota, most := int64(q.Settings.Quota), q.Settings.MaxMessages
-	if n := q.env; q.Session && n.SessionShare > 0 && n.sessionBytes > n.SessionShare {
+	if n := q.env; q.Session && n.SessionShare > 0 && n.Sessions.Bytes > n.SessionShare {
 		quota = min(quota, n.SessionShare/max(n.sessionsHolding, 1))
 	}
 	return bytes <= quota && (most == 0 || messages <= most)
@@ -119,6 +119,7 @@ func (q *Queue) fits(a *Arrival, size int64) bool {
 // CountRefusal counts a publish that this queue refused.
 func (q *Queue) CountRefusal() {
 	q.totals.Refused++
+	q.tally.Refused.count(q.Settings)
 	q.touch()
 }
 
@@ -132,6 +133,7 @@ func (q *Queue) Waits(m *message.Message) bool {
 // newest stamp, which every queue of one publish may share.
 func (q *Queue) Enqueue(a *Arrival, verdict Verdict, seq uint64) {
 	q.touch()
+	q.noteArrival(a.Message, verdict, seq)
 	switch verdict {
 	case Duplicate:
 		q.totals.Duplicates++

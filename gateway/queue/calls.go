@@ -26,6 +26,8 @@ type Definition struct {
 	// It numbers its messages, never takes one for poison, and shrinks when
 	// sessions together hold too much of the spool.
 	Session bool
+	// Temporary marks a queue that ends with its connection.
+	Temporary bool
 }
 
 // Arrival is a message on its way into one queue.
@@ -216,16 +218,3 @@ type Item struct {
 	Deliveries, Failures int
 	LastError            string
 }
-
-// Cause says why a message left a queue.
-type Cause uint8
-
-// The causes.
-const (
-	// Dequeued: it was acked, or redriven to its origin.
-	Dequeued Cause = iota
-	// Dead: it moved to the dead message queue.
-	Dead
-	// Discarded: a rule or an operator removed it.
-	Discarded
-)

@@ -50,8 +50,8 @@ type flight struct {
 	entry *store.Entry
 	track *track
 	// hold is set if the flight blocks its key.
-	hold              *hold
-	deadline, timeout int64
+	hold                    *hold
+	sent, deadline, timeout int64
 	// number counts the queue's flights.
 	number  uint64
 	attempt uint32

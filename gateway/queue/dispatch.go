@@ -150,14 +150,16 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 
 	key := q.Settings.key.of(e.Message)
 	serial := q.Settings.Access == Grouped || c.Serial || history.failures > 0
-	f := flight{entry: e, track: t, hold: q.blockIf(serial && q.Settings.keyed(), key), timeout: q.ackTimeout(c)}
+	f := flight{entry: e, track: t, hold: q.blockIf(serial && q.Settings.keyed(), key), sent: q.env.Now, timeout: q.ackTimeout(c)}
 	q.leaveLine(t, e, next.at)
 	history.deliveries++
 	f.attempt = uint32(history.deliveries)
 	e.Open()
 	q.record(t, e, history)
+	q.tally.Delivered++
 	if f.attempt > 1 {
 		q.totals.Redelivered++
+		q.tally.Redelivered++
 		c.redelivered++
 	}
 	if f.timeout > 0 {
@@ -175,6 +177,9 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 	p.holder = c
 	q.touch()
 
+	if q.traces(e.Message) {
+		q.traceFlight(c, f, Event{Step: Sent})
+	}
 	d := Delivery{
 		Message: e.Message, Receipt: Receipt{q.ID, c.id, e.Seq, f.attempt},
 		Key: key, Tag: e.Tag, ExpiresAt: e.Expires, Partition: int32(q.shownPartition(p)), Ordinal: e.Ordinal,

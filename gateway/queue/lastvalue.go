@@ -61,7 +61,7 @@ func (q *Queue) replaceValue(t *track, e *store.Entry) {
 		old.Replace()
 		switch {
 		case !old.IsOpen():
-			q.remove(holder, old, Discarded)
+			q.remove(holder, old, replaced)
 		case q.noteOf(old) == nil: // by which a restart finds it
 			history := q.historyOf(old)
 			q.saveNote(q.newNote(holder, q.positionOf(holder, old), old.Message), history)
@@ -78,7 +78,7 @@ func (q *Queue) removeReplaced() {
 	for _, seq := range slices.Sorted(maps.Keys(q.notes)) {
 		t := q.notes[seq].track
 		if e := t.log.Get(seq); e.Replaced() {
-			q.remove(t, e, Discarded)
+			q.remove(t, e, replaced)
 		}
 		q.env.Trim()
 	}

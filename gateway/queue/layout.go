@@ -84,7 +84,7 @@ func (q *Queue) laneFor(m *message.Message, first int) *track {
 func (q *Queue) advance(from *track, e *store.Entry, first int) {
 	q.env.Spend()
 	if from.role != lane && q.outdated(e.Message) {
-		q.remove(from, e, Discarded)
+		q.remove(from, e, replaced)
 		return
 	}
 	moved, history := *e, q.historyOf(e)

@@ -26,8 +26,13 @@ type Node struct {
 	// a queue has messages for its dead message queue. Neither may block.
 	OnAlert func(Alert)
 	OnDying func(ID)
+	// OnEvent, unless nil, hears of each step of a traced message. It may not block.
+	OnEvent func(e Event, now int64)
+	// Sessions and Temporaries are the tallies that all such queues share.
+	Sessions, Temporaries Tally
 
-	held, sessionBytes, sessionsHolding int64
+	arrivals              []arrival
+	held, sessionsHolding int64
 }
 
 // Footprint is about how much of the spool messages of that total size take.
@@ -64,6 +69,7 @@ type Queue struct {
 	// open and openBytes leave out messages that were removed while open; flights does not.
 	open, openBytes, flights int64
 	totals                   Totals
+	tally                    *Tally
 	// newest is the last stamp used, and restamped the last one that is not its message's own.
 	newest, restamped uint64
 	lastID            uint32
@@ -96,7 +102,7 @@ type Queue struct {
 
 // New makes an empty queue.
 func New(node *Node, def Definition) *Queue {
-	q := &Queue{Definition: def, env: node, store: node.New(def.Shard, uint64(def.ID))}
+	q := &Queue{Definition: def, env: node, tally: node.tallyFor(def), store: node.New(def.Shard, uint64(def.ID))}
 	q.layouts = []*layout{newLayout(0, def.Settings.Partitions)}
 	q.shareOut()
 	return q
@@ -275,8 +281,9 @@ func (q *Queue) Change(s *Settings) {
 // Purge removes every message, and returns how many there were. Consumers
 // may still settle those that they have open, to no effect.
 func (q *Queue) Purge() int64 {
-	purged := q.depth
-	q.totals.Discarded += purged
+	count := q.depth
+	q.totals.Discarded += count
+	q.tally.Removed[purged] += count
 	q.account(-q.depth, -q.bytes)
 	q.open, q.openBytes = 0, 0
 	for _, id := range slices.Sorted(maps.Keys(q.tracks)) {
@@ -293,7 +300,7 @@ func (q *Queue) Purge() int64 {
 		q.lastValues.Drop()
 	}
 	q.offerAll() // consumers may have been draining for a suspect
-	return purged
+	return count
 }
 
 // Close unbinds every consumer and clears every alert. It writes nothing,
@@ -326,12 +333,13 @@ func (q *Queue) account(messages, bytes int64) {
 	held := q.depth > 0
 	q.depth += messages
 	q.bytes += bytes
+	q.tally.Depth += messages
+	q.tally.Bytes += bytes
 	q.env.held += Footprint(messages, bytes)
 	q.touch()
 	if !q.Session {
 		return
 	}
-	q.env.sessionBytes += bytes
 	if holds := q.depth > 0; holds && !held {
 		q.env.sessionsHolding++
 	} else if held && !holds {

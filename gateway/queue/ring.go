@@ -25,7 +25,7 @@ func (q *Queue) dropOldest() bool {
 		case e.IsOpen():
 			q.mayDrop(t, from+1)
 		default:
-			q.remove(t, e, Discarded)
+			q.remove(t, e, overflowed)
 			q.mayDrop(t, from+1)
 			return true
 		}

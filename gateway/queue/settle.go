@@ -31,23 +31,23 @@ func (q *Queue) Settle(s *Settlement) bool {
 	}
 	switch s.Outcome {
 	case Ack:
-		q.land(c, seq, f, func(t *track, e *store.Entry) {
+		q.land(c, seq, f, Ack, "", func(t *track, e *store.Entry) {
 			q.remove(t, e, Dequeued)
 			c.dequeued++
 		})
 	case Fail:
 		q.fail(c, seq, s.Reason, s.RetryAfter)
 	case Reject:
-		q.land(c, seq, f, func(t *track, e *store.Entry) {
+		q.land(c, seq, f, Reject, s.Reason, func(t *track, e *store.Entry) {
 			q.record(t, e, q.failed(e, s.Reason))
 			q.kill(t, e, message.Rejected)
 		})
 	case Extend:
 		q.restartTimeout(c, seq)
 	case Unsent:
-		q.land(c, seq, f, q.putBackUnsent)
+		q.land(c, seq, f, Unsent, "", q.putBackUnsent)
 	case TooLarge:
-		q.land(c, seq, f, func(t *track, e *store.Entry) { q.tooLarge(c, t, e) })
+		q.land(c, seq, f, TooLarge, "", func(t *track, e *store.Entry) { q.tooLarge(c, t, e) })
 	}
 	if c.sink == nil {
 		q.notePull(c)
@@ -65,8 +65,8 @@ func (q *Queue) restartTimeout(c *consumer, seq uint64) {
 }
 
 // land ends a flight. Unless the message was removed meanwhile, then decides
-// what becomes of it, while its key is still blocked.
-func (q *Queue) land(c *consumer, seq uint64, f flight, then func(*track, *store.Entry)) {
+// what becomes of it, while its key is still blocked. The outcome and reason are for its trace.
+func (q *Queue) land(c *consumer, seq uint64, f flight, outcome Outcome, reason string, then func(*track, *store.Entry)) {
 	e, p := f.entry, f.track.partition
 	delete(c.open, seq)
 	c.openBytes -= int64(e.Size)
@@ -78,6 +78,9 @@ func (q *Queue) land(c *consumer, seq uint64, f flight, then func(*track, *store
 		q.openBytes -= int64(e.Size)
 		q.mayDrop(f.track, seq)
 		then(f.track, e)
+	}
+	if q.traces(e.Message) {
+		q.traceFlight(c, f, Event{Step: Settled, Outcome: outcome, Reason: reason})
 	}
 	q.unblock(f.hold)
 	p.open--
@@ -92,7 +95,7 @@ func (q *Queue) land(c *consumer, seq uint64, f flight, then func(*track, *store
 func (q *Queue) putBack(t *track, e *store.Entry, history past) {
 	switch {
 	case e.Replaced():
-		q.remove(t, e, Discarded)
+		q.remove(t, e, replaced)
 	case q.expired(e):
 		q.record(t, e, history)
 		q.expire(t, e)
@@ -137,7 +140,7 @@ func (q *Queue) backoff(failures int, atLeast time.Duration) int64 {
 }
 
 func (q *Queue) fail(c *consumer, seq uint64, reason string, retryAfter time.Duration) {
-	q.land(c, seq, c.open[seq], func(t *track, e *store.Entry) {
+	q.land(c, seq, c.open[seq], Fail, reason, func(t *track, e *store.Entry) {
 		history := q.failed(e, reason)
 		history.due = q.backoff(history.failures, retryAfter)
 		q.putBack(t, e, history)
@@ -148,14 +151,14 @@ func (q *Queue) fail(c *consumer, seq uint64, reason string, retryAfter time.Dur
 // counts as the message's failure only if nothing else was open with it.
 func (q *Queue) giveBack(c *consumer, seq uint64, lost bool) {
 	if f := c.open[seq]; f.number > c.handed {
-		q.land(c, seq, f, q.putBackUnsent)
+		q.land(c, seq, f, Unsent, "", q.putBackUnsent)
 		return
 	}
 	if lost && c.alone {
 		q.fail(c, seq, "its consumer was lost while it had nothing else open", 0)
 		return
 	}
-	q.land(c, seq, c.open[seq], func(t *track, e *store.Entry) {
+	q.land(c, seq, c.open[seq], Unsent, "", func(t *track, e *store.Entry) {
 		history := q.historyOf(e)
 		if lost && !q.Session {
 			history.losses++

@@ -267,7 +267,7 @@ func (s *sim) end() {
 	s.commit()
 	s.require(s.disk.contents() == nil, "a dropped queue left %v", s.disk.contents())
 	bytes, keys := s.cached("cacheBytes"), s.cached("cacheKeys")
-	s.require(bytes == 0 && keys == 0 && s.node.held == 0 && s.node.sessionBytes == 0 && s.node.sessionsHolding == 0,
+	s.require(bytes == 0 && keys == 0 && s.node.held == 0 && s.node.Sessions.Bytes == 0 && s.node.sessionsHolding == 0,
 		"a dropped queue counts for %d cached bytes, %d cached keys and %d held bytes", bytes, keys, s.node.held)
 }
 

@@ -76,7 +76,7 @@ func (q *Queue) liftEmbargo() {
 func (q *Queue) kill(t *track, e *store.Entry, reason message.DeadReason) {
 	s := q.Settings
 	if s.DeadQueue == NoDeadQueue || s.RespectDMQEligible && !e.Message.DMQEligible || e.Replaced() {
-		q.remove(t, e, Discarded)
+		q.remove(t, e, causeOf(reason))
 		return
 	}
 	history := q.historyOf(e)

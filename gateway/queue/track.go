@@ -257,12 +257,5 @@ func (q *Queue) take(t *track, e *store.Entry) {
 func (q *Queue) remove(t *track, e *store.Entry, cause Cause) {
 	q.take(t, e)
 	q.account(-1, -int64(e.Size))
-	switch cause {
-	case Dequeued:
-		q.totals.Dequeued++
-	case Dead:
-		q.totals.Dead++
-	case Discarded:
-		q.totals.Discarded++
-	}
+	q.noteRemoval(t, e, cause)
 }

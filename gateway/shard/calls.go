@@ -249,23 +249,3 @@ func (e *Engine) ResetStats(id queue.ID) error {
 	})
 	return err
 }
-
-// Stats returns the stats of each queue, which are zero if it is gone.
-func (e *Engine) Stats(ids []queue.ID, detail bool) ([]queue.Stats, error) {
-	const stride = 1024 // so that a long list does not hold up traffic
-	stats := make([]queue.Stats, len(ids))
-	for from := 0; from < len(ids); from += stride {
-		err := e.ask(func() error {
-			for i := from; i < min(from+stride, len(ids)); i++ {
-				if s := e.slots[ids[i]]; s != nil && (s.q != nil || detail) {
-					stats[i] = e.find(ids[i]).q.Stats(detail)
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return stats, nil
-}

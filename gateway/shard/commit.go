@@ -72,13 +72,16 @@ func (e *Engine) commitAll() {
 		case <-e.ctx.Done():
 			return
 		}
+		began := time.Now()
 		err := e.patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches, true) })
 		if err != nil {
 			e.end(fmt.Errorf("committing to the spool: %w", err))
 			return
 		}
+		took := time.Since(began)
 		e.done <- struct{}{}
 		e.signal()
+		e.options.OnCommit(took)
 	}
 }
 

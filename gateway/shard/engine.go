@@ -42,9 +42,12 @@ type Options struct {
 	Spool spool.Spool
 	// SpoolLimit, unless 0, bounds the bytes that all queues hold together.
 	SpoolLimit int64
-	// OnAlert and OnDying are as in [queue.Node], and run on the loop.
+	// OnAlert, OnDying and OnEvent are as in [queue.Node], and run on the loop.
 	OnAlert func(queue.Alert)
 	OnDying func(queue.ID)
+	OnEvent func(e queue.Event, now int64)
+	// OnCommit hears how long each commit took.
+	OnCommit func(time.Duration)
 }
 
 // Engine holds the leases of all shards, and runs their queues.
@@ -97,6 +100,7 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	}
 	e.lastID.Store(epoch)
 	e.node = queue.NewNode(store.NewEnv(reader{e}, store.DefaultLimits, epoch), options.OnAlert, options.OnDying)
+	e.node.OnEvent = options.OnEvent
 	e.committer.init(e.leases)
 	e.workers.Go(e.keepLeases)
 	return e, nil

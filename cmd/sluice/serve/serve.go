@@ -53,6 +53,7 @@ type server struct {
 	config      *config.Config
 	log         *slog.Logger
 	logLevel    slog.LevelVar
+	telemetry   *observability.Telemetry
 	certificate certificate
 	gateway     *gateway.Gateway
 }
@@ -68,7 +69,14 @@ func (s *server) run(ctx context.Context) (err error) {
 		return err
 	}
 	s.logLevel.Set(s.config.LogLevel)
-	s.log = observability.NewLog(os.Stderr, s.config.LogFormat, &s.logLevel)
+	s.telemetry, err = observability.Start(ctx, observability.Options{
+		Log: observability.NewLogHandler(os.Stderr, s.config.LogFormat, &s.logLevel), Level: &s.logLevel, Version: s.version,
+	})
+	if err != nil {
+		return err
+	}
+	defer s.telemetry.Close()
+	s.log = s.telemetry.Log
 	tlsConfig, err := s.certificate.tlsConfig(&s.config.Settings)
 	if err != nil {
 		return err
@@ -131,7 +139,7 @@ func (s *server) describeSpool() slog.Attr {
 func (s *server) startGateway(ctx context.Context, store spool.Spool) (err error) {
 	c := s.config
 	s.gateway, err = gateway.Start(ctx, gateway.Options{
-		Spool: store, Log: s.log, Declared: c.Declared, AllowOpenMode: s.exposed() == "", Push: push.New,
+		Spool: store, Log: s.log, Telemetry: s.telemetry, Declared: c.Declared, AllowOpenMode: s.exposed() == "", Push: push.New,
 		MaxMessageSize: int64(c.MaxMessageSize), SpoolLimit: int64(c.SpoolLimit), SessionQuota: int64(c.SessionQuota),
 	})
 	return s.explain(c, err)

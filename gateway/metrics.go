@@ -1,0 +1,160 @@
+package gateway
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/observability"
+)
+
+// shownPartitions is how many of a queue's deepest partitions get series of their own.
+const shownPartitions = 8
+
+// Metrics reads the figures of the queues that the caller may see, and for an admin the broker's too.
+func (c *Caller) Metrics() (*observability.Scrape, error) {
+	return c.b.options.Telemetry.Scrape(c.readMetrics, c.Admin())
+}
+
+// readMetrics serves each export over OTLP.
+func (g *Gateway) readMetrics(observe func(observability.Point)) error {
+	return g.current.Load().self.readMetrics(observe)
+}
+
+func (c *Caller) readMetrics(observe func(observability.Point)) error {
+	if !c.b.engine.Ready() {
+		observe(observability.Point{Metric: observability.SpoolReady})
+		return shard.ErrUnavailable
+	}
+	specs := slices.DeleteFunc(c.visibleQueues(), func(spec *queueSpec) bool { return spec.holder != nil })
+	figures, err := c.b.engine.Figures(idsOf(specs), shownPartitions)
+	if err != nil {
+		return err
+	}
+	for i, spec := range specs {
+		readout{spec.Name, observe}.ofQueue(spec, &figures[i])
+	}
+	if !c.Admin() {
+		return nil
+	}
+	sessions, temporaries, err := c.b.engine.SharedTallies()
+	if err != nil {
+		return err
+	}
+	readout{observability.Sessions, observe}.ofTally(&sessions)
+	readout{observability.Temporary, observe}.ofTally(&temporaries)
+	return readout{"", observe}.ofBroker(c)
+}
+
+// readout reads out the figures of one queue or, if that is empty, of the broker.
+type readout struct {
+	queue   string
+	observe func(observability.Point)
+}
+
+func (g readout) show(metric observability.Metric, value int64) { g.showBy(metric, "", float64(value)) }
+
+func (g readout) showBy(metric observability.Metric, label string, value float64) {
+	g.observe(observability.Point{Metric: metric, Queue: g.queue, Label: label, Value: value})
+}
+
+// showRare leaves out what has never happened, which is most causes on most queues.
+func (g readout) showRare(metric observability.Metric, cause string, count int64) {
+	if count > 0 {
+		g.showBy(metric, cause, float64(count))
+	}
+}
+
+func (g readout) ofQueue(spec *queueSpec, f *queue.Figures) {
+	g.show(observability.QueueQuota, int64(spec.Config.Quota))
+	g.show(observability.QueueOpen, f.Open)
+	g.show(observability.QueueDelayed, f.Delayed)
+	g.show(observability.QueueConsumers, f.Consumers)
+	g.showBy(observability.QueueOldestAge, "", f.OldestAge)
+	g.ofTally(&f.Tally)
+	for _, lag := range f.Deepest {
+		partition := strconv.Itoa(lag.Partition)
+		g.showBy(observability.PartitionLag, partition, float64(lag.Depth))
+		g.showBy(observability.PartitionOldestAge, partition, lag.OldestAge)
+	}
+}
+
+func (g readout) ofTally(t *queue.Tally) {
+	g.show(observability.QueueDepth, t.Depth)
+	g.show(observability.QueueSize, t.Bytes)
+	g.show(observability.QueueEnqueued, t.Enqueued)
+	g.show(observability.QueueDelivered, t.Delivered)
+	g.show(observability.QueueRedelivered, t.Redelivered)
+	g.show(observability.QueueDeadLettered, t.DeadLettered)
+	g.showBy(observability.QueueRemoved, queue.Dequeued.Name(), float64(t.Removed[queue.Dequeued]))
+	for cause := queue.Dequeued + 1; cause < queue.Dead; cause++ {
+		g.showRare(observability.QueueRemoved, cause.Name(), t.Removed[cause])
+	}
+	g.ofDenials(observability.QueueRefused, t.Refused)
+	g.ofDenials(observability.QueueSkipped, t.Skipped)
+	g.showRare(observability.QueueSkipped, queue.DuplicateCause, t.Duplicates)
+}
+
+func (g readout) ofDenials(metric observability.Metric, d queue.Denials) {
+	g.showRare(metric, string(message.QuotaExceeded), d.Full)
+	g.showRare(metric, string(message.IncomingOff), d.IncomingOff)
+}
+
+func (g readout) ofBroker(admin *Caller) error {
+	b := admin.b
+	status, err := admin.Status()
+	if err != nil {
+		return err
+	}
+	g.show(observability.SpoolReady, 1)
+	g.show(observability.SpoolHeld, status.SpoolHeld)
+	g.show(observability.SpoolRoom, status.SpoolRoom)
+	g.show(observability.Retained, int64(status.Retained))
+	g.show(observability.Published, status.Published)
+	g.show(observability.Unrouted, status.Unrouted)
+	for code, count := range b.counters.refusals.read() {
+		g.showRare(observability.Refused, string(code), count)
+	}
+	g.show(observability.Alerts, int64(len(admin.Alerts())))
+
+	connected, offline := map[string]int64{"3.1": 0, "3.1.1": 0, "5": 0}, int64(0)
+	for _, s := range b.sessions.list() {
+		if client := s.client.Load(); client != nil {
+			connected[client.protocol]++
+		} else {
+			offline++
+		}
+	}
+	for version, count := range connected {
+		g.showBy(observability.Connections, version, float64(count))
+	}
+	g.show(observability.OfflineSessions, offline)
+	g.show(observability.Connects, b.counters.connects.Load())
+	g.show(observability.LiveDropped, b.sessions.budget.Dropped.Load())
+	return nil
+}
+
+// refusals counts refused publishes by their error's code.
+type refusals struct {
+	mu     sync.Mutex
+	byCode map[message.Code]int64
+}
+
+func (r *refusals) count(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byCode == nil {
+		r.byCode = map[message.Code]int64{}
+	}
+	r.byCode[message.CodeOf(err)]++
+}
+
+func (r *refusals) read() map[message.Code]int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.byCode)
+}

@@ -1,0 +1,95 @@
+package observability
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// Each message may be logged linesPerWindow times in a logWindow.
+	linesPerWindow = 50
+	logWindow      = 10 * time.Second
+	// Messages past a window's first mostMessages share one allowance.
+	mostMessages  = 200
+	otherMessages = "(various)"
+	failedLogin   = "login.fail"
+)
+
+// logLimit counts the lines of a window, which begins with its first line.
+type logLimit struct {
+	reports slog.Handler
+
+	mu    sync.Mutex
+	lines map[string]int
+	timer *time.Timer
+}
+
+func (l *logLimit) allows(text string) bool {
+	// Libraries put addresses and counts in the message itself.
+	if at := strings.IndexAny(text, "0123456789"); at > 0 {
+		text = text[:at]
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lines == nil {
+		l.lines, l.timer = map[string]int{}, time.AfterFunc(logWindow, l.endWindow)
+	}
+	if l.lines[text] == 0 && len(l.lines) >= mostMessages {
+		text = otherMessages
+	}
+	l.lines[text]++
+	return l.lines[text] <= linesPerWindow
+}
+
+// endWindow says how many lines of each message were left out.
+func (l *logLimit) endWindow() {
+	l.mu.Lock()
+	lines := l.lines
+	if lines != nil {
+		l.timer.Stop()
+	}
+	l.lines = nil
+	l.mu.Unlock()
+	for text, count := range lines {
+		if count > linesPerWindow {
+			slog.New(l.reports).Warn("log lines were suppressed", "like", text, "suppressed", count-linesPerWindow)
+		}
+	}
+}
+
+// limited drops the lines that are past their message's allowance.
+type limited struct {
+	slog.Handler
+	limit *logLimit
+}
+
+func (h limited) Handle(ctx context.Context, r slog.Record) error {
+	text, limits := r.Message, true
+	if strings.HasPrefix(text, "audit") {
+		// No audit line may be lost, but for those of failed logins, which anyone can cause.
+		text, limits = "audit "+failedLogin, hasAction(&r, failedLogin)
+	}
+	if !limits || h.limit.allows(text) {
+		return h.Handler.Handle(ctx, r)
+	}
+	return nil
+}
+
+func hasAction(r *slog.Record, action string) (has bool) {
+	r.Attrs(func(a slog.Attr) bool {
+		has = a.Key == "action" && a.Value.String() == action
+		return !has
+	})
+	return has
+}
+
+func (h limited) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return limited{h.Handler.WithAttrs(attrs), h.limit}
+}
+
+func (h limited) WithGroup(name string) slog.Handler {
+	return limited{h.Handler.WithGroup(name), h.limit}
+}
