@@ -14,7 +14,7 @@ func full() *Message {
 		ID: ID{1 << 60, 7}, PublishedAt: 1<<60 + 5, Topic: "a/b", Payload: []byte{0, 255}, Key: "k", Client: "c",
 		ContentType: "text/plain", ResponseTopic: "r", CorrelationData: []byte{1}, TTL: time.Hour,
 		Properties: []Property{{"p", "1"}, {"p", ""}}, Dead: &Death{Rejected, "q", 3, "no"},
-		QoS: 2, priority: 10, Retain: true, Text: true, Transient: true, DMQEligible: true,
+		QoS: 2, priority: 10, Retain: true, Text: true, Transient: true, DMQEligible: true, Tracing: TraceJoined,
 	}
 }
 
