@@ -53,5 +53,5 @@ async function editor({ noun, operation, groups, options, intro, deletion, saved
     actions: h('a.button.quiet', { href: link([section]) }, 'Cancel'),
   });
   if (!name) node.elements.name.autofocus = true;
-  return [heading(name ? h('span.name', name) : `New ${noun}`, name && button('Delete', remove, 'danger')), intro?.(name), node];
+  return [heading(name ? h('span.name', name) : `New ${noun}`, name && button('Delete', remove, 'danger')), intro?.(values), node];
 }
