@@ -33,8 +33,8 @@ func Command(version string) *cobra.Command {
 Each flag is also an environment variable (--redis-prefix is SLUICE_REDIS_PREFIX)
 and a key of the config file. A flag wins over the environment, and that over the file.
 
-While no user exists and every listener is on loopback, anyone on this machine is
-an admin. ` + config.AdminPasswordVariable + ` makes the user admin.`,
+While no user exists and every listener but --hooks is on loopback, anyone on this
+machine is an admin. ` + config.AdminPasswordVariable + ` makes the user admin.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s := &server{version: version, load: func() (*config.Config, error) { return config.Load(cmd.Flags(), os.LookupEnv) }}
@@ -139,7 +139,7 @@ func (s *server) describeSpool() slog.Attr {
 func (s *server) startGateway(ctx context.Context, store spool.Spool) (err error) {
 	c := s.config
 	s.gateway, err = gateway.Start(ctx, gateway.Options{
-		Spool: store, Log: s.log, Telemetry: s.telemetry, Declared: c.Declared, AllowOpenMode: s.exposed() == "", Push: push.New,
+		Spool: store, Log: s.log, Telemetry: s.telemetry, Declared: c.Declared, PublicURL: c.PublicURL, AllowOpenMode: s.exposed() == "", Push: push.New,
 		MaxMessageSize: int64(c.MaxMessageSize), SpoolLimit: int64(c.SpoolLimit), SessionQuota: int64(c.SessionQuota),
 	})
 	return s.explain(c, err)
@@ -174,7 +174,7 @@ func (s *server) explain(c *config.Config, err error) error {
 	return c.Locate(err)
 }
 
-// reload applies the users, queues, log level and certificate, all or none.
+// reload applies the users, queues, webhooks, log level and certificate, all or none.
 func (s *server) reload() error {
 	next, err := s.load()
 	if err != nil {
@@ -192,6 +192,6 @@ func (s *server) reload() error {
 	if names := s.config.NeedRestart(next); len(names) > 0 {
 		s.log.Warn("some changed settings need a restart", "settings", strings.Join(names, ", "))
 	}
-	s.log.Info("the configuration was reloaded", "users", len(next.Declared.Users), "queues", len(next.Declared.Queues))
+	s.log.Info("the configuration was reloaded", "users", len(next.Declared.Users), "queues", len(next.Declared.Queues), "webhooks", len(next.Declared.Webhooks))
 	return nil
 }
