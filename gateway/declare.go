@@ -46,6 +46,7 @@ var errTwice = message.BadField("name", "is defined twice")
 var operator = newStanding(&userSpec{User: access.User{Admin: true}}, "")
 
 func (b *broker) declare(d Declared) error {
+	d.Users = b.hashAhead(b.engine.Context(), d.Users)
 	return b.manage(func(c *change) error {
 		c.by = byConfig
 		if err := c.declareUsers(d); err != nil {

@@ -33,8 +33,7 @@ func (c *call) admit(r *route) (err error) {
 	if r.public {
 		return guard(c.r, c.gateway.OpenMode())
 	}
-	user, password, _ := c.r.BasicAuth()
-	if c.caller, err = c.gateway.Login(c.r.Context(), gateway.Credentials{User: user, Password: password}); err != nil {
+	if c.caller, err = c.gateway.Login(c.r.Context(), credentialsOf(c.r)); err != nil {
 		return err
 	}
 	if err = guard(c.r, c.caller.Name() == ""); err != nil || c.r.URL.RawQuery == "" {

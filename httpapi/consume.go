@@ -1,8 +1,6 @@
 package httpapi
 
 import (
-	"context"
-
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
@@ -22,7 +20,7 @@ func (c call) receive() error {
 	}
 	ctx, release := c.untilStop()
 	defer release()
-	defer context.AfterFunc(c.caller.Context(), release)()
+	defer c.caller.Watch(func(error) { release() })()
 	deliveries, standby, err := c.caller.Receive(ctx, c.path("name"), gateway.Receive{
 		Consumer: request.Consumer, Max: *request.Max, Wait: request.Wait.Std(),
 		AckTimeout: request.AckTimeout.Std(), Selector: request.Selector,

@@ -22,15 +22,16 @@ func (c call) openAPI() error { return c.answer(c.document()) }
 
 // describeAPI makes the OpenAPI document from the routes and their Go types.
 func describeAPI(version string) (*openapi3.T, error) {
-	const login = "basic"
+	const login, token = "basic", "bearer"
 	d := &description{schemas: openapi3.Schemas{}}
 	document := &openapi3.T{
 		OpenAPI: "3.1.0",
 		Info:    &openapi3.Info{Title: "Sluice", Version: cmp.Or(version, "unknown"), Description: "Publish, consume, and manage queues and users."},
 		Components: &openapi3.Components{Schemas: d.schemas, SecuritySchemes: openapi3.SecuritySchemes{
 			login: {Value: openapi3.NewSecurityScheme().WithType("http").WithScheme("basic")},
+			token: {Value: openapi3.NewSecurityScheme().WithType("http").WithScheme("bearer")},
 		}},
-		Security: openapi3.SecurityRequirements{{login: {}}},
+		Security: openapi3.SecurityRequirements{{login: {}}, {token: {}}},
 	}
 	for _, r := range routes() {
 		document.AddOperation(r.path, r.method, d.operation(r))

@@ -30,6 +30,7 @@ const (
 type Client struct {
 	server         string
 	user, password string
+	token          string
 	http           *http.Client
 }
 
@@ -90,9 +91,8 @@ func call[Answer any](ctx context.Context, c *Client, method, path string, reque
 	if err != nil {
 		return answer, err
 	}
-	if r.Header.Set("Content-Type", "application/json"); c.user != "" {
-		r.SetBasicAuth(c.user, c.password)
-	}
+	r.Header.Set("Content-Type", "application/json")
+	c.logIn(r)
 	response, err := c.http.Do(r)
 	if err == nil {
 		defer response.Body.Close()

@@ -4,16 +4,15 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/units"
 )
-
-// trustedLength is the most that is allocated on the word of a Content-Length.
-const trustedLength = 4 << 20
 
 // ReadBody returns a request's body, inflated if it was sent with gzip. The
 // limit holds both before and after inflating.
@@ -24,6 +23,9 @@ func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, message.Errorf(message.TooLarge, "the body is larger than the limit of %v (%d bytes)", units.Size(limit), limit)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, message.Errorf(RequestTimeout, "the body stopped, or came slower than --client-timeout allows")
 	}
 	return nil, message.Errorf(message.Invalid, "the body cannot be read: %v", err)
 }
@@ -39,12 +41,15 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 		if err != nil {
 			return nil, err
 		}
-		return io.ReadAll(http.MaxBytesReader(w, inflated, limit))
+		return gather(r, http.MaxBytesReader(w, inflated, limit), limit)
 	default:
 		return nil, message.BadField("Content-Encoding", "%.40q is not supported; use gzip or none", encoding)
 	}
-	if r.ContentLength < 0 || r.ContentLength > trustedLength {
-		return io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	switch {
+	case r.ContentLength < 0:
+		return gather(r, http.MaxBytesReader(w, r.Body, limit), limit)
+	case r.ContentLength > ingress.Allowance:
+		return gather(r, r.Body, r.ContentLength)
 	}
 	body := make([]byte, r.ContentLength)
 	_, err := io.ReadFull(r.Body, body)

@@ -15,6 +15,9 @@ const (
 	UnsupportedMediaType message.Code = "unsupported_media_type"
 )
 
+// RequestTimeout is the code of a body that came too slowly.
+const RequestTimeout message.Code = "request_timeout"
+
 // ProblemType is the media type of a [Problem].
 const ProblemType = "application/problem+json"
 
@@ -25,6 +28,7 @@ var statuses = map[message.Code]int{
 	message.NotFound:         http.StatusNotFound,
 	MethodNotAllowed:         http.StatusMethodNotAllowed,
 	UnsupportedMediaType:     http.StatusUnsupportedMediaType,
+	RequestTimeout:           http.StatusRequestTimeout,
 	message.Conflict:         http.StatusConflict,
 	message.NotEmpty:         http.StatusConflict,
 	message.TooManyConsumers: http.StatusConflict,

@@ -24,6 +24,7 @@ func Add(root *cobra.Command) {
 		flags.String("server", "", "the `URL` of Sluice's HTTP listener (SLUICE_SERVER, else "+defaultServer+")")
 		flags.String("user", "", "the `name` to log in with (SLUICE_USER)")
 		flags.String("password", "", "that user's `password` (SLUICE_PASSWORD, else a prompt)")
+		flags.String("token", "", "an API `token` or JWT, in place of user and password (SLUICE_TOKEN)")
 		flags.Bool("json", false, "print JSON")
 		command.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return misuse(c, "%v", err) })
 		root.AddCommand(command)
@@ -44,7 +45,11 @@ func setting(command *cobra.Command, name string) string {
 }
 
 func connect(command *cobra.Command, password string) (*client.Client, error) {
-	return client.New(cmp.Or(setting(command, "server"), defaultServer), setting(command, "user"), password)
+	api, err := client.New(cmp.Or(setting(command, "server"), defaultServer), setting(command, "user"), password)
+	if err == nil {
+		api.UseToken(tokenOf(command))
+	}
+	return api, err
 }
 
 // run adapts a command's work to cobra.
@@ -52,7 +57,7 @@ func run(work func(s *session, args []string) error) func(*cobra.Command, []stri
 	return func(command *cobra.Command, args []string) (err error) {
 		s := &session{output: newOutput(command), ctx: command.Context(), command: command}
 		user, password := setting(command, "user"), setting(command, "password")
-		if user != "" && password == "" && isTerminal(command.InOrStdin()) {
+		if user != "" && password == "" && tokenOf(command) == "" && isTerminal(command.InOrStdin()) {
 			if password, err = s.prompt("Password for " + user); err != nil {
 				return err
 			}

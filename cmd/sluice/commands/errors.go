@@ -66,7 +66,7 @@ func advise(err error) error {
 	case unreachable:
 		return advised{err, "\nStart one with `sluice serve`, or give its HTTP address with --server or SLUICE_SERVER."}
 	case code == message.Unauthenticated:
-		return advised{err, "\nLog in with --user and --password, or SLUICE_USER and SLUICE_PASSWORD."}
+		return advised{err, "\nLog in with --user and --password, or SLUICE_USER and SLUICE_PASSWORD, or with --token or SLUICE_TOKEN."}
 	}
 	return advised{error: err}
 }

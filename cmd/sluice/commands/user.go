@@ -12,7 +12,7 @@ import (
 )
 
 func userCommand() *cobra.Command {
-	return group(&cobra.Command{Use: "user", Aliases: []string{"users"}, Short: "Add, list and remove users"}, addUser(), listUsers(), removeUser())
+	return group(&cobra.Command{Use: "user", Aliases: []string{"users"}, Short: "Manage users and their tokens"}, addUser(), listUsers(), removeUser(), userToken(), importUsers())
 }
 
 func addUser() *cobra.Command {
@@ -31,6 +31,8 @@ The first user ends open mode, so make that one an admin.`,
 	flags.StringArrayVar(&user.Subscribe, "subscribe", nil, "may receive the topics of this `filter`; repeat the flag for more")
 	flags.StringSliceVar(&user.CreateQueues, "create-queues", nil, "may create queues of these `names`, with * for any text")
 	flags.StringVar(&user.PasswordHash, "password-hash", "", "a `hash` in place of the password")
+	flags.BoolVar(&user.NoPassword, "no-password", false, "logs in only by token or client certificate")
+	flags.IntVar(&user.PublishRate, "publish-rate", 0, "may publish this `number` of messages a second")
 	replace := flags.Bool("replace", false, "replace the password and rights of a user who exists")
 	command.RunE = run(func(s *session, args []string) error {
 		user.Name = args[0]
@@ -46,7 +48,7 @@ The first user ends open mode, so make that one an admin.`,
 			s.remark("Warning: the first user ends open mode, and %s is not an admin, so nobody will be able to manage users.", user.Name)
 			s.remark("To get an admin afterwards, restart the server with SLUICE_ADMIN_PASSWORD set.")
 		}
-		if user.PasswordHash == "" {
+		if user.PasswordHash == "" && !user.NoPassword {
 			if user.Password, err = s.newPassword(user.Name, first); err != nil {
 				return err
 			}
@@ -67,14 +69,16 @@ func listUsers() *cobra.Command {
 		Example: "  sluice user list --user ops",
 		RunE: run(func(s *session, _ []string) error {
 			answer, err := s.api.Users(s.ctx)
-			return s.show(answer, err, func() {
-				list(s.output, answer.Users, "No users, so anyone local is an admin. Add one with: sluice user add NAME --admin",
-					"NAME,ADMIN,PUBLISH,SUBSCRIBE,CREATE QUEUES", func(u access.Spec) []any {
-						return []any{u.Name, u.Admin, u.Publish, u.Subscribe, u.CreateQueues}
-					})
-			})
+			return s.show(answer, err, func() { s.printUsers(answer.Users) })
 		}),
 	}
+}
+
+func (s *session) printUsers(users []access.Spec) {
+	list(s.output, users, "No users, so anyone local is an admin. Add one with: sluice user add NAME --admin",
+		"NAME,ADMIN,PUBLISH,SUBSCRIBE,CREATE QUEUES", func(u access.Spec) []any {
+			return []any{u.Name, u.Admin, u.Publish, u.Subscribe, u.CreateQueues}
+		})
 }
 
 func removeUser() *cobra.Command {
