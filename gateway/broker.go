@@ -38,6 +38,7 @@ type broker struct {
 
 	alerts    alertBoard
 	undertake undertaker
+	movers    movers
 	pushes    pushes
 	counters  counters
 }

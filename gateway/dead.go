@@ -49,7 +49,9 @@ func (b *broker) keepBurying(id queue.ID) {
 	for b.undertake.takeWork(id) {
 		alert := queue.Alert{Queue: id, Kind: queue.AlertDeadQueue}
 		for spec := b.queueByID(id); spec != nil; spec = b.queueByID(id) {
+			release := b.movers.take(id)
 			err := b.bury(ctx, spec, true, b.manage)
+			release()
 			if err == nil || ctx.Err() != nil {
 				break
 			}
@@ -70,7 +72,7 @@ func (b *broker) keepBurying(id queue.ID) {
 }
 
 // bury moves a queue's dead messages, or else all that it holds, to its dead
-// message queue. manage serves to make that queue.
+// message queue. manage serves to make that queue. The caller has the queue's turn to move.
 func (b *broker) bury(ctx context.Context, spec *queueSpec, onlyDead bool, manage func(func(*change) error) error) error {
 	return b.scan(ctx, spec.ID, queue.Browse{Limit: movePage, Dead: onlyDead}, func(items []queue.Item) (bool, error) {
 		var transfers []transfer
@@ -140,6 +142,7 @@ func (b *broker) deadQueue(spec *queueSpec, manage func(func(*change) error) err
 // deleteWithContents passes a queue's messages on, and deletes it once it is empty.
 func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by actor) error {
 	// The bulk moves while other changes can still be made.
+	defer b.movers.take(spec.ID)()
 	if err := b.bury(ctx, spec, false, b.manage); err != nil {
 		return err
 	}

@@ -89,6 +89,7 @@ func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Re
 	for _, id := range r.IDs {
 		wanted[id] = true
 	}
+	defer c.b.movers.take(spec.ID)()
 	err = c.b.scan(ctx, spec.ID, browse, func(items []queue.Item) (bool, error) {
 		transfers := make([]transfer, 0, len(items))
 		for _, item := range items {
