@@ -151,15 +151,9 @@ func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by act
 	if spec = b.queueByID(spec.ID); spec == nil {
 		return nil
 	}
-	closed := *spec
-	closed.Config.Incoming, closed.Config.Outgoing = false, false
-	if closed.Config.RejectOnDiscard == queue.RejectAlways {
-		closed.Config.RejectOnDiscard = queue.RejectWhenEnabled
-	}
-	err := closed.compile()
-	if err == nil {
-		err = b.engine.Change(shard.Change{Define: []queue.Definition{closed.definition()}}).Wait()
-	}
+	closing := spec.definition()
+	closing.Settings = closing.Settings.Closing()
+	err := b.engine.Change(shard.Change{Define: []queue.Definition{closing}}).Wait()
 	for deleted := false; err == nil && !deleted; {
 		if err = b.bury(ctx, spec, false, b.apply); err == nil {
 			err = b.apply(func(c *change) error {

@@ -141,3 +141,14 @@ func TestSortedOrderSurvivesMergingPartitions(t *testing.T) {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
+
+func TestAClosingQueueHoldsItsPublishers(t *testing.T) {
+	r := rigWith(t, `{}`)
+	open, m := r.q.Settings, &message.Message{Topic: "t"}
+	r.call().Change(open.Closing())
+	held, unheard := r.publish(&Arrival{Message: m}), r.publish(&Arrival{Message: m, Unheard: true})
+	r.call().Change(open)
+	if later := r.publish(&Arrival{Message: m}); held != Hold || unheard != Skip || later != Accept {
+		t.Errorf("the verdicts are %d, %d when unheard, and %d once it stays", held, unheard, later)
+	}
+}

@@ -27,6 +27,15 @@ type Settings struct {
 
 	selector                   *selector.Selector
 	key, sortKey, lastValueKey keyRule
+	closing                    bool
+}
+
+// Closing returns the settings for a queue that is being emptied to be deleted.
+// It delivers nothing, and its publishers wait to see whether it goes or stays.
+func (s *Settings) Closing() *Settings {
+	closing := *s
+	closing.closing, closing.Outgoing = true, false
+	return &closing
 }
 
 // Compile checks a config. An error names the field and the reason.
