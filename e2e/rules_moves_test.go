@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -31,5 +32,34 @@ func TestMovesAtOnceRepeatNothing(t *testing.T) {
 		if died, back := a.stats("graves").Enqueued, a.stats("q").Depth; died != count || back != count {
 			t.Errorf("of %d messages, %d died and %d came back", count, died, back)
 		}
+	})
+}
+
+func TestWhereDeadMessagesMayGo(t *testing.T) {
+	eachSpool(t, func(t *testing.T, kind spoolKind) {
+		path := writeFile(t, "sluice.yaml", "queues: [{name: a, dead_queue: b}, {name: b, dead_queue: none}]")
+		b := startBroker(t, kind, "--config", path)
+		a, worker := b.api(), dialRules(t, b, "worker")
+		rewriteFile(t, path, "queues: [{name: b, dead_queue: a}, {name: a, dead_queue: none}]")
+		if logged := b.reload(); strings.Contains(logged, "cycle") {
+			t.Errorf("turning a chain round gave: %s", logged)
+		}
+		rewriteFile(t, path, "queues: [{name: a, dead_queue: b}]")
+		if logged := b.reload(); !strings.Contains(logged, "cycle") {
+			t.Errorf("a cycle gave: %s", logged)
+		}
+
+		a.putQueue("q", `{"dead_queue": "none"}`)
+		a.putQueue("q_dmq_dmq", `{"dead_queue": "q"}`)
+		a.do("PATCH", "/v1/queues/q", `{"dead_queue": null}`).refusedAs(400, "invalid")
+		worker.subscribe("$queue/tmp_reply")
+		a.do("PATCH", "/v1/queues/q", `{"dead_queue": "tmp_reply"}`).refusedAs(400, "invalid")
+
+		longest := strings.Repeat("n", 200)
+		a.putQueue(longest, `{"max_ttl": "1ms"}`)
+		a.fill(longest, "t", "late")
+		a.awaitDead(longest+"_dmq", 1)
+		worker.subscribe("$queue/" + longest + "_dmq")
+		worker.expect("late")
 	})
 }

@@ -62,6 +62,11 @@ func (b *broker) declare(d Declared) error {
 				return &DeclarationError{"queues", i, q.Name, err}
 			}
 		}
+		for i, q := range d.Queues {
+			if err := c.checkCycle(c.queue(q.Name)); err != nil {
+				return &DeclarationError{"queues", i, q.Name, err}
+			}
+		}
 		return c.declareWebhooks(d.Webhooks)
 	})
 }

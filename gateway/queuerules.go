@@ -17,7 +17,8 @@ const (
 	temporaryPrefix = "tmp_"
 )
 
-var queueNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,200}$`)
+// queueNamePattern leaves room for the dead message queues of a longest name.
+var queueNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,200}(_dmq){0,4}$`)
 
 func checkQueueName(field, name string) error {
 	if !queueNamePattern.MatchString(name) || strings.Trim(name, ".") == "" {
@@ -199,18 +200,13 @@ func filterTexts(filters topics.Set) map[string]bool {
 func (c *change) checkDeadQueue(s *standing, spec *queueSpec) error {
 	name := spec.deadQueueName()
 	spec.DeadID = 0
-	for next, steps := name, 0; next != ""; steps++ {
-		const longestChain = 100
-		if next == spec.Name || steps == longestChain {
-			return message.BadField("dead_queue", "dead messages would go round in a cycle through %s", name)
-		}
-		q := c.queue(next)
-		if next = ""; q != nil {
-			next = q.deadQueueName()
+	if s != operator { // the config file's queues are checked together
+		if err := c.checkCycle(spec); err != nil {
+			return err
 		}
 	}
 	switch target := c.queue(name); {
-	case target != nil:
+	case target != nil && target.holder == nil:
 		// An admin who names nothing has not chosen to share with whoever owns a left-over one.
 		if spec.Config.DeadQueue != "" || !s.spec.Admin {
 			spec.DeadID = target.ID
@@ -220,6 +216,23 @@ func (c *change) checkDeadQueue(s *standing, spec *queueSpec) error {
 		return nil
 	}
 	return c.checkCreation(s, "dead_queue", name)
+}
+
+// checkCycle follows spec's dead messages, also through queues that would be made on first need.
+func (c *change) checkCycle(spec *queueSpec) error {
+	const longestChain = 200
+	name := spec.deadQueueName()
+	for next, steps := name, 0; queueNamePattern.MatchString(next); steps++ {
+		if next == spec.Name || steps == longestChain {
+			return message.BadField("dead_queue", "dead messages would go round in a cycle through %s", name)
+		}
+		if q := c.queue(next); q != nil {
+			next = q.deadQueueName()
+		} else {
+			next += deadSuffix
+		}
+	}
+	return nil
 }
 
 // passOnAccess keeps an automatic dead message queue as open as its origin,
