@@ -107,6 +107,9 @@ func (q *Queue) checkConsumer(o *ConsumerOptions) error {
 	switch {
 	case o.AutoAck && !s.AllowQoS0:
 		return message.Errorf(message.Invalid, "queue %s would lose messages at QoS 0; subscribe at QoS 1, or set allow_qos0", q.Name)
+	case o.Filter != nil && slices.ContainsFunc(s.Filters, func(f topics.Filter) bool { return misread(*o.Filter, f) }):
+		return message.Errorf(message.Invalid, "* and > are plain text in an MQTT filter, so %v misses the messages of queue %s; use + and # in their place, or $share/%[2]s/#",
+			o.Filter, q.Name)
 	case !s.keyed():
 		return nil
 	case o.Selector != nil:
@@ -119,6 +122,11 @@ func (q *Queue) checkConsumer(o *ConsumerOptions) error {
 		}
 	}
 	return nil
+}
+
+// misread reports whether a filter copies a subscription whose wildcards MQTT lacks.
+func misread(filter, subscription topics.Filter) bool {
+	return !subscription.Excludes() && filter.String() == subscription.String() && !filter.Covers(subscription)
 }
 
 func (q *Queue) narrowError(filter *topics.Filter, missed string) error {

@@ -152,3 +152,18 @@ func TestAClosingQueueHoldsItsPublishers(t *testing.T) {
 		t.Errorf("the verdicts are %d, %d when unheard, and %d once it stays", held, unheard, later)
 	}
 }
+
+func TestAFilterWithWildcardsThatMQTTLacksIsRefused(t *testing.T) {
+	for _, access := range []Access{Exclusive, RoundRobin} {
+		for text, remedy := range map[string]string{"a/>": "a/#", "a/*/c": "a/+/c", "a/red*": "a/+"} {
+			r := rigWith(t, fmt.Sprintf(`{"access": %q, "subscriptions": [%q]}`, access, text))
+			bind := func(text string) error {
+				filter, _ := topics.ParseMQTT(text)
+				return r.q.Bind(r.nextID(), ConsumerOptions{Filter: &filter}, deaf)
+			}
+			if copied, mended := bind(text), bind(remedy); !strings.Contains(fmt.Sprint(copied), "use + and #") || mended != nil {
+				t.Errorf("%s: %s gave %v, and %s gave %v", access, text, copied, remedy, mended)
+			}
+		}
+	}
+}
