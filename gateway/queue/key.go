@@ -132,7 +132,8 @@ const maxSortText = 256
 func sortRank(key string, seq uint64) string {
 	rank := make([]byte, 0, 32)
 	key = key[:min(len(key), maxSortText)]
-	if number, err := strconv.ParseFloat(key, 64); err == nil && !math.IsNaN(number) && !math.IsInf(number, 0) {
+	// ParseFloat also reads Go's own forms, such as 1_0, 0x1p4, Inf and NaN.
+	if number, err := strconv.ParseFloat(key, 64); err == nil && !strings.ContainsAny(key, "_xXnN") {
 		rank = appendSortable(append(rank, 1), number)
 		if math.Abs(number) >= 1<<53 { // a float no longer tells whole numbers apart
 			rank = appendSortable(rank, roundingError(key, number))
