@@ -112,6 +112,9 @@ func TestVersionIsPrinted(t *testing.T) {
 	if said, err := sluice(t, "version").Output(); err != nil || !regexp.MustCompile(`^sluice \S+\n$`).Match(said) {
 		t.Errorf("got %q, %v", said, err)
 	}
+	if said, err := sluice(t, "version", "--json").Output(); err != nil || !regexp.MustCompile(`^\{"version": "\S+"\}\n$`).Match(said) {
+		t.Errorf("as JSON: got %q, %v", said, err)
+	}
 }
 
 // reload sends SIGHUP, and returns what the broker logs about it.

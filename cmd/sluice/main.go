@@ -22,13 +22,23 @@ func main() {
 		Use: "sluice", Short: "A message broker with durable queues, for MQTT and HTTP",
 		Version: version, SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(serve.Command(version), bench.Command(), &cobra.Command{
-		Use: "version", Short: "Print this program's version", Args: cobra.NoArgs,
-		Run: func(*cobra.Command, []string) { fmt.Println("sluice", version) },
-	})
+	root.AddCommand(serve.Command(version), bench.Command(), versionCommand(version))
 	commands.Add(root)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "sluice:", err)
 		os.Exit(commands.ExitCode(err))
 	}
+}
+
+func versionCommand(version string) *cobra.Command {
+	command := &cobra.Command{Use: "version", Short: "Print this program's version", Args: cobra.NoArgs}
+	asJSON := command.Flags().Bool("json", false, "print JSON")
+	command.Run = func(*cobra.Command, []string) {
+		if *asJSON {
+			fmt.Printf("{\"version\": %q}\n", version)
+		} else {
+			fmt.Println("sluice", version)
+		}
+	}
+	return command
 }
