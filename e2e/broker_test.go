@@ -27,8 +27,8 @@ type broker struct {
 	data  string
 	redis *redistest.Server
 	// The addresses, as HOST:PORT, stay the same through restarts. The last
-	// three are set for a broker given, say, "--mqtts", "127.0.0.1:0".
-	mqtt, http, mqtts, mqttWS, https string
+	// four are set for a broker given, say, "--mqtts", "127.0.0.1:0".
+	mqtt, http, mqtts, mqttWS, mqttWSS, https string
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -98,7 +98,7 @@ func (b *broker) launch() (output string, ready bool) {
 	if b.mqtt == "" {
 		b.mqtt, b.http = freeAddress(b.t), freeAddress(b.t)
 	}
-	listeners := map[string]*string{"mqtt": &b.mqtt, "http": &b.http, "mqtts": &b.mqtts, "mqtt-ws": &b.mqttWS, "https": &b.https}
+	listeners := map[string]*string{"mqtt": &b.mqtt, "http": &b.http, "mqtts": &b.mqtts, "mqtt-ws": &b.mqttWS, "mqtt-wss": &b.mqttWSS, "https": &b.https}
 	args := slices.Concat([]string{"serve", "--mqtt", b.mqtt, "--http", b.http}, b.args)
 	for i := 1; i < len(args); i++ {
 		if address := listeners[strings.TrimPrefix(args[i-1], "--")]; address != nil && *address != "" && args[i] == "127.0.0.1:0" && b.log() != "" {

@@ -34,6 +34,7 @@ type broker struct {
 	catalogue
 	routes   topics.Index[*route]
 	sessions sessions
+	subjects subjects
 	retained *retained.Set
 
 	alerts    alertBoard
@@ -64,6 +65,7 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 	}
 	b.workers.Go(b.announceAlerts)
 	b.workers.Go(b.keepSessions)
+	b.workers.Go(b.keepSubjects)
 	return b, nil
 }
 
@@ -74,6 +76,9 @@ func (b *broker) load(ctx context.Context) error {
 	}
 	named, err := b.loadCatalogue(ctx)
 	if err != nil {
+		return err
+	}
+	if err := b.loadSubjects(ctx); err != nil {
 		return err
 	}
 	ledgers, err := b.loadWebhooks(ctx)

@@ -18,6 +18,8 @@ type account struct {
 	// token is the id of the API token that the account stands for, and expires the end of any token that has one.
 	token   string
 	expires time.Time
+	// pace is nil for the broker itself.
+	pace *pace
 }
 
 // standing is what a user may do under one client id, at one time.
@@ -31,7 +33,7 @@ func newStanding(spec *userSpec, client string) *standing {
 }
 
 func (b *broker) newAccount(spec *userSpec) *account {
-	a := &account{}
+	a := &account{pace: new(pace)}
 	a.ctx, a.end = context.WithCancelCause(b.engine.Context())
 	a.standing.Store(newStanding(spec, ""))
 	return a

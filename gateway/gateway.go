@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/endpoint"
+	"github.com/sluice/sluice/gateway/issuer"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/observability"
 	"github.com/sluice/sluice/spool"
@@ -38,6 +39,9 @@ type Options struct {
 	PublicURL string
 	// CertificateName is the part of a verified client certificate that names its user.
 	CertificateName access.CertificateName
+	// Issuer, unless nil, lets JWTs log in.
+	Issuer *issuer.Issuer
+	Limits Limits
 	// AllowOpenMode makes everyone an admin while no user exists.
 	AllowOpenMode bool
 	// Push makes the sender for a queue's push setting. If it is nil, nothing is pushed.
@@ -64,6 +68,7 @@ type Gateway struct {
 func Start(ctx context.Context, options Options) (*Gateway, error) {
 	options.Telemetry = cmp.Or(options.Telemetry, &observability.Telemetry{})
 	g := &Gateway{options: options, verifier: access.NewVerifier()}
+	g.verifier.MaxGuesses = options.Limits.FailedLogins
 	g.declared.Store(&options.Declared)
 	b, err := openBroker(ctx, options, g.verifier)
 	if err != nil {

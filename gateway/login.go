@@ -49,10 +49,12 @@ func (g *Gateway) Login(ctx context.Context, credentials Credentials) (*Caller, 
 
 // identify leaves in c.User the name that was claimed, if it can tell.
 func (b *broker) identify(ctx context.Context, c *Credentials) (*account, error) {
-	if c.Token == "" && access.IsToken(c.Password) {
+	if c.Token == "" && (access.IsToken(c.Password) || b.options.Issuer != nil && access.IsJWT(c.Password)) {
 		c.Token = c.Password
 	}
 	switch {
+	case b.options.Issuer != nil && access.IsJWT(c.Token):
+		return b.identifyJWT(c)
 	case c.Token != "":
 		return b.identifyToken(c)
 	case c.Password == "" && c.TLS != nil && len(c.TLS.VerifiedChains) > 0:

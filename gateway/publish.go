@@ -204,6 +204,9 @@ func (b *broker) checkPublication(s *standing, m *message.Message) (direct *queu
 	if err := topics.ValidateTopic(m.Topic); err != nil {
 		return nil, message.BadField("topic", "%v", err)
 	}
+	if err := b.options.Limits.checkMessage(m); err != nil && s != operator {
+		return nil, err
+	}
 	if limit := b.options.MaxMessageSize; int64(len(m.Payload)) > limit {
 		return nil, message.Errorf(message.TooLarge, "the payload has %d bytes, and --max-message-size is %d", len(m.Payload), limit)
 	}
@@ -229,6 +232,9 @@ func (p *Publisher) prepare(s *standing, pub *Publication, a *audience) error {
 	b, m, call := p.caller.b, pub.Message, &pub.call
 	address := m.Topic
 	direct, err := b.checkPublication(s, m)
+	if err == nil {
+		err = p.checkRate(s, pub)
+	}
 	if err != nil {
 		return err
 	}

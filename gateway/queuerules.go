@@ -69,13 +69,16 @@ func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (qu
 		return err
 	}
 	before, spec := old.Config, *old
-	if owner := c.user(before.Owner); owner == nil || owner.ID != old.OwnerID {
+	if owner := c.user(before.Owner); !isSubject(old.OwnerID) && (owner == nil || owner.ID != old.OwnerID) {
 		before.Owner, spec.OwnerID = "", 0
 	}
 	if spec.Config, err = s.editBesidePush(before, edit); err != nil {
 		return err
 	}
 	if err := spec.compile(); err != nil {
+		return err
+	}
+	if err := c.b.options.Limits.checkQueueFilters(before.Subscriptions, spec.Config.Subscriptions); err != nil {
 		return err
 	}
 	if spec.holder != nil && (spec.Config.Durable || spec.Config.DeadQueue != queue.NoDeadQueue) {

@@ -160,7 +160,10 @@ func (c *Client) subscribe(r *Subscription) ([]shard.Record, error) {
 	b, s := c.caller.b, c.session
 	sub, existed := s.subscriptions[r.Filter]
 	if !existed {
-		var err error
+		err := b.options.Limits.checkSubscription(s, r.Filter)
+		if err != nil {
+			return nil, err
+		}
 		if sub, err = parseSubscription(s, r.Filter); err != nil {
 			return nil, err
 		}

@@ -29,8 +29,10 @@ func (b *broker) installTokens(before *userSpec, after *account) {
 			a := b.tokens[token.Digest]
 			if a == nil {
 				a = b.newAccount(s.spec)
-				a.token, a.expires = token.ID, token.ExpiresAt
+				a.token, a.expires, a.pace = token.ID, token.ExpiresAt, after.pace
 				b.tokens[token.Digest] = a
+			} else if after.pace != a.pace { // the password has changed, and nobody has the new account yet
+				after.pace = a.pace
 			}
 			a.standing.Store(s)
 			kept[token.Digest] = true

@@ -14,6 +14,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/queue"
 )
 
@@ -53,12 +54,17 @@ type conn struct {
 	// unwatch stops watching for the end of the login.
 	unwatch func()
 	// secure is nil without TLS.
-	secure *tls.Conn
+	secure  *tls.Conn
+	address string
+	// stride is how much of an unfinished packet must be there when it is due.
+	stride int
 
 	// heard is the server's clock at the last read, and patience how long the next may take; 0 is for ever.
 	heard, patience atomic.Int64
-	writer          atomic.Int32
-	ending          atomic.Bool
+	// due, unless 0, is when more of an unfinished packet must have come.
+	due    atomic.Int64
+	writer atomic.Int32
+	ending atomic.Bool
 
 	// sending is taken by the reader and the writer, never by the engine's loop.
 	sending sync.Mutex
@@ -83,6 +89,7 @@ func newConn(s *Server, stream stream, socket net.Conn) *conn {
 	}
 	c := &conn{server: s, stream: stream, socket: socket, secure: secure, maxPacket: largestPacket}
 	c.framer.from, c.framer.limit, c.room.L, c.paused = stream, maxConnectBytes, &c.mu, true
+	c.framer.claim.Budget, c.claim.Budget = &s.greetings, s.options.Door.Budget
 	c.heard.Store(s.clock.Load())
 	c.patience.Store(int64(connectTimeout))
 	return c
@@ -107,6 +114,7 @@ func (c *conn) read() {
 	for err == nil {
 		if err = c.handleArrived(); err == nil {
 			c.awaitRoom()
+			c.awaitRest()
 			err = c.fill()
 		}
 	}
@@ -121,7 +129,7 @@ func (c *conn) fill() error {
 		}
 		return nil
 	}
-	if _, ours := errors.AsType[packets.Code](err); ours {
+	if _, ours := errors.AsType[packets.Code](err); ours || errors.Is(err, ingress.ErrNoRoom) {
 		return err
 	}
 	return errors.Join(errLost, err)
@@ -132,6 +140,7 @@ func (c *conn) handleArrived() error {
 	if !ok {
 		return err
 	}
+	c.arrived()
 	if f.first>>4 == packets.Subscribe {
 		c.server.subscribing.Add(1)
 		defer c.server.subscribing.Add(-1)
@@ -200,6 +209,7 @@ func (c *conn) submit(b *burst) (err error) {
 	c.mu.Lock()
 	c.outstanding += len(b.publications) + len(b.notes)
 	c.outstandingBytes += b.bytes
+	c.claim.Set(c.outstandingBytes)
 	c.unanswered += b.unanswered
 	c.mu.Unlock()
 	if len(b.notes) > 0 {
@@ -251,6 +261,9 @@ func (c *conn) sweep(now time.Duration) {
 	if patience := time.Duration(c.patience.Load()); patience != 0 && silence > patience+tick {
 		c.End(errSilent)
 	}
+	if due := time.Duration(c.due.Load()); due != 0 && now > due+tick {
+		c.End(errSlow)
+	}
 	if silence > time.Second && silence <= 3*time.Second {
 		c.shrink()
 	}
@@ -292,9 +305,10 @@ func (c *conn) hangUp() {
 	defer c.abort()
 	defer time.AfterFunc(lingerTimeout, c.abort).Stop()
 	c.End(errLost)
-	c.framer.release()
+	c.framer.drop()
 	flushed := make(chan struct{})
 	c.mu.Lock()
+	c.claim.Set(0)
 	c.flushed = flushed
 	c.mu.Unlock()
 	c.Wake()
@@ -319,6 +333,6 @@ func (c *conn) hangUp() {
 func (c *conn) log(level slog.Level, text string, args ...any) {
 	const longestID = 200
 	if log := c.server.options.Log; log.Enabled(c.server.ctx, level) {
-		log.Log(c.server.ctx, level, text, append([]any{"client", c.id[:min(len(c.id), longestID)], "address", c.socket.RemoteAddr().String()}, args...)...)
+		log.Log(c.server.ctx, level, text, append([]any{"client", c.id[:min(len(c.id), longestID)], "address", c.address}, args...)...)
 	}
 }

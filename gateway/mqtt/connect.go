@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/message"
 )
 
@@ -30,8 +31,14 @@ var versionNames = map[byte]string{3: "3.1", 4: "3.1.1", 5: "5"}
 
 // greet serves a connection up to its CONNACK.
 func (c *conn) greet() {
+	if c.address == "" {
+		c.address = c.socket.RemoteAddr().String() // this waits for a PROXY header
+	}
 	pk := new(packets.Packet)
 	err := c.awaitConnect(pk)
+	if err == nil {
+		err = ingress.Refusal(c.socket)
+	}
 	c.version, c.bridge = pk.ProtocolVersion&^bridgeFlag, pk.ProtocolVersion&bridgeFlag != 0
 	if err == nil {
 		err = c.connect(pk)
@@ -91,6 +98,7 @@ func (c *conn) connect(pk *packets.Packet) error {
 	if asked.MaximumPacketSize != 0 {
 		c.maxPacket = int(min(asked.MaximumPacketSize, largestPacket))
 	}
+	c.framer.claim.Budget = c.claim.Budget
 	c.aliasRoom = int(min(asked.TopicAliasMaximum, topicAliasMaximum))
 	c.framer.limit = int(min(c.server.gateway.MaxMessageSize()+maxHeaderBytes, largestPacket))
 
@@ -129,7 +137,7 @@ func (c *conn) claimSession(pk *packets.Packet) error {
 	params := &pk.Connect
 	request := gateway.Connection{
 		Clean: params.Clean, Expiry: sessionExpiry(pk.Properties.SessionExpiryInterval), Window: c.window,
-		Manner: gateway.Connected, Done: c.published, Protocol: versionNames[c.version], Address: c.socket.RemoteAddr().String(),
+		Manner: gateway.Connected, Done: c.published, Protocol: versionNames[c.version], Address: c.address,
 	}
 	if c.version < 5 {
 		if request.Manner = gateway.Unrefusable; !params.Clean {

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/sluice/sluice/gateway/ingress"
 )
 
 const readBytes = 64 << 10
@@ -41,6 +43,8 @@ type framer struct {
 	// big gathers a packet of bigSize bytes, which no buffer can hold.
 	big     []byte
 	bigSize int
+	// claim pays for big.
+	claim ingress.Claim
 	// busy says that the last burst did not fit the small buffer.
 	busy  bool
 	small [384]byte
@@ -73,7 +77,12 @@ func (f *framer) fill() error {
 // fillBig grows the packet only as its bytes arrive.
 func (f *framer) fillBig() error {
 	if held := len(f.big); held == cap(f.big) {
-		f.big = append(make([]byte, 0, min(f.bigSize, 4*held+readBytes)), f.big...)
+		size := min(f.bigSize, 4*held+readBytes)
+		if err := f.claim.Grow(size); err != nil {
+			f.drop()
+			return err
+		}
+		f.big = append(make([]byte, 0, size), f.big...)
 	}
 	n, err := io.ReadAtLeast(f.from, f.big[len(f.big):cap(f.big)], 1)
 	f.big = f.big[:len(f.big)+n]
@@ -86,6 +95,13 @@ func (f *framer) release() {
 		readBuffers.Put(f.borrowed)
 		f.borrowed = nil
 	}
+}
+
+// drop gives up all input.
+func (f *framer) drop() {
+	f.release()
+	f.big = nil
+	f.claim.Set(0)
 }
 
 // next returns a packet if a whole one has arrived.
@@ -110,10 +126,16 @@ func (f *framer) next() (_ frame, ok bool, _ error) {
 		whole := frame{data[0], data[1+width : size : size], f.big != nil}
 		if f.big = nil; !whole.owned {
 			f.data = data[size:]
+		} else {
+			f.claim.Set(0)
 		}
 		return whole, true, nil
 	case size > readBytes && f.big == nil:
-		f.big, f.bigSize = append(make([]byte, 0, min(size, 4*len(data))), data...), size
+		room := min(size, 4*len(data))
+		if err := f.claim.Grow(room); err != nil {
+			return frame{}, false, err
+		}
+		f.big, f.bigSize = append(make([]byte, 0, room), data...), size
 		f.release()
 	}
 	return frame{}, false, nil

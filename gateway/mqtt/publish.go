@@ -11,6 +11,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/message"
 )
 
@@ -26,6 +27,8 @@ const (
 // intake is the publishes that a client has under way.
 type intake struct {
 	outstanding, outstandingBytes int
+	// claim is outstandingBytes as a share of the node's budget.
+	claim ingress.Claim
 	// unanswered counts against the Receive Maximum.
 	unanswered int
 	// received holds the ids of the QoS 2 publishes that were not released: true once they are stored.
@@ -55,11 +58,12 @@ func newPublication(ref uint32) *gateway.Publication {
 func (c *conn) awaitRoom() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.outstanding > maxOutstanding || c.outstandingBytes > maxOutstandingBytes || c.answers != nil && c.answers.Len() > maxAnswerBytes {
+	for c.outstanding > maxOutstanding || c.outstandingBytes > maxOutstandingBytes || c.claim.Crowded() || c.answers != nil && c.answers.Len() > maxAnswerBytes {
 		if c.reason != nil {
 			_ = c.socket.SetReadDeadline(time.Now()) // the grace is not for one that has no room
 			return
 		}
+		c.arrived() // this wait is not the client's doing
 		c.room.Wait()
 	}
 }
@@ -199,6 +203,7 @@ func (c *conn) published(done []*gateway.Publication) {
 		*pub = gateway.Publication{}
 		publications.Put(pub)
 	}
+	c.claim.Set(c.outstandingBytes)
 	wake := c.answers != nil || c.refusal != nil
 	c.room.Signal()
 	if c.mu.Unlock(); wake {

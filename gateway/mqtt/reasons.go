@@ -8,6 +8,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/message"
 )
 
@@ -62,6 +63,8 @@ func codesOf(err error) codes {
 		found.disconnect = packets.ErrSessionTakenOver.Code
 	case errors.Is(err, gateway.ErrDismissed):
 		found.disconnect = packets.ErrAdministrativeAction.Code
+	case errors.Is(err, ingress.ErrNoRoom):
+		found.connack, found.disconnect = packets.ErrServerBusy.Code, packets.ErrServerBusy.Code
 	case ok && catalogue[known.Code] != codes{}:
 		if found = catalogue[known.Code]; known.Field == "filter" {
 			found.suback = packets.ErrTopicFilterInvalid.Code

@@ -9,6 +9,7 @@
 package mqtt
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -23,6 +24,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/topics"
 )
 
@@ -35,9 +37,11 @@ const (
 
 // Options configure a [Server].
 type Options struct {
-	// TCP, TLS and WebSocket are addresses to listen on; an empty one is off.
-	TCP, TLS, WebSocket string
-	// TLSConfig is required for TLS.
+	// These are addresses to listen on; an empty one is off.
+	TCP, TLS, WebSocket, SecureWebSocket string
+	// Door admits the connections, on listeners named mqtt, mqtts, mqtt-ws and mqtt-wss. Nil has the defaults.
+	Door *ingress.Door
+	// TLSConfig is required for TLS and SecureWebSocket.
 	TLSConfig *tls.Config
 	// Origins are the web pages, such as https://app.example.com, that may
 	// connect over WebSocket besides those of the listener's own host. * is all.
@@ -50,7 +54,7 @@ type Options struct {
 }
 
 // Addrs are the addresses that a [Server] listens on, nil where it does not.
-type Addrs struct{ TCP, TLS, WebSocket net.Addr }
+type Addrs struct{ TCP, TLS, WebSocket, SecureWebSocket net.Addr }
 
 // Server is the MQTT listeners and their connections.
 type Server struct {
@@ -67,6 +71,8 @@ type Server struct {
 	clock atomic.Int64
 	// subscribing counts the connections that are handling a SUBSCRIBE.
 	subscribing atomic.Int32
+	// greetings is the budget of the connections that have not logged in.
+	greetings ingress.Budget
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
@@ -77,22 +83,25 @@ func Listen(gw *gateway.Gateway, o Options) (*Server, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
+	o.Door = cmp.Or(o.Door, &ingress.Door{})
 	s := &Server{gateway: gw, options: o, conns: map[*conn]struct{}{}}
+	s.greetings.Limit = greetingBytes
 	var serves []func()
 	for _, wanted := range []struct {
-		name, address string
-		secure        bool
-		bound         *net.Addr
-		serve         func(net.Listener)
+		key, name, address string
+		secure             bool
+		bound              *net.Addr
+		serve              func(net.Listener)
 	}{
-		{"MQTT", o.TCP, false, &s.addrs.TCP, s.accept},
-		{"MQTT over TLS", o.TLS, true, &s.addrs.TLS, s.accept},
-		{"MQTT over WebSocket", o.WebSocket, false, &s.addrs.WebSocket, s.acceptWebSockets},
+		{"mqtt", "MQTT", o.TCP, false, &s.addrs.TCP, s.accept},
+		{"mqtts", "MQTT over TLS", o.TLS, true, &s.addrs.TLS, s.accept},
+		{"mqtt-ws", "MQTT over WebSocket", o.WebSocket, false, &s.addrs.WebSocket, s.acceptWebSockets},
+		{"mqtt-wss", "MQTT over secure WebSocket", o.SecureWebSocket, true, &s.addrs.SecureWebSocket, s.acceptWebSockets},
 	} {
 		if wanted.address == "" {
 			continue
 		}
-		listener, err := net.Listen("tcp", wanted.address)
+		listener, err := o.Door.Listen(wanted.key, wanted.address)
 		if err != nil {
 			s.closeListeners()
 			return nil, fmt.Errorf("the listener for %s: %w", wanted.name, err)
@@ -112,7 +121,7 @@ func Listen(gw *gateway.Gateway, o Options) (*Server, error) {
 }
 
 func (o *Options) check() error {
-	if o.TLSConfig == nil && o.TLS != "" {
+	if o.TLSConfig == nil && o.TLS+o.SecureWebSocket != "" {
 		return errors.New("MQTT over TLS needs a certificate and its key")
 	}
 	if o.MaxKeepAlive != 0 && (o.MaxKeepAlive < time.Second || o.MaxKeepAlive > 65535*time.Second) {
@@ -142,7 +151,7 @@ func (s *Server) accept(listener net.Listener) {
 		switch {
 		case err == nil:
 			failing = false
-			s.serve(socket, socket)
+			s.serve(socket, socket, "")
 			continue
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -154,9 +163,10 @@ func (s *Server) accept(listener net.Listener) {
 	}
 }
 
-// serve speaks MQTT on a stream that runs over socket.
-func (s *Server) serve(stream stream, socket net.Conn) {
+// serve speaks MQTT on a stream that runs over socket. The client's address, if empty, is the socket's.
+func (s *Server) serve(stream stream, socket net.Conn, address string) {
 	c := newConn(s, stream, socket)
+	c.address = address
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {

@@ -30,7 +30,7 @@ func (s *Server) newWebServer() *http.Server {
 				return
 			}
 			if ws, err := upgrader.Upgrade(w, r, nil); err == nil { // it has answered an error itself
-				s.serve(&webStream{ws: ws}, ws.NetConn())
+				s.serve(&webStream{ws: ws}, ws.NetConn(), s.options.Door.Proxies.ClientOf(r))
 			}
 		}),
 	}

@@ -34,6 +34,9 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 	if r.ContentLength > limit {
 		return nil, &http.MaxBytesError{Limit: limit}
 	}
+	if m, ok := r.Body.(*metered); ok {
+		m.paced = true
+	}
 	switch encoding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ",")); encoding {
 	case "", "identity":
 	case "gzip", "x-gzip":

@@ -15,8 +15,9 @@ type metered struct {
 	w       http.ResponseWriter
 	timeout time.Duration
 	// owed is how much more must come before the deadline moves.
-	owed  int
-	ended bool
+	owed int
+	// paced is set from [ReadBody]'s start to the body's end. Other readers keep their own time.
+	paced bool
 	claim ingress.Claim
 }
 
@@ -30,14 +31,14 @@ func Meter(w http.ResponseWriter, r *http.Request, door *ingress.Door) (_ *http.
 }
 
 func (m *metered) Read(p []byte) (int, error) {
-	if m.owed <= 0 && !m.ended { // after the end, a deadline would cancel the request
+	if m.owed <= 0 && m.paced { // after the end, a deadline would cancel the request
 		m.owed = ingress.Stride
 		if err := http.NewResponseController(m.w).SetReadDeadline(time.Now().Add(m.timeout)); err != nil {
 			return 0, err
 		}
 	}
 	n, err := m.ReadCloser.Read(p[:min(len(p), ingress.Allowance)]) // one read of chunks fills all of p
-	m.owed, m.ended = m.owed-n, err != nil
+	m.owed, m.paced = m.owed-n, m.paced && err == nil
 	return n, err
 }
 

@@ -13,10 +13,8 @@ import (
 const (
 	MethodNotAllowed     message.Code = "method_not_allowed"
 	UnsupportedMediaType message.Code = "unsupported_media_type"
+	RequestTimeout       message.Code = "request_timeout"
 )
-
-// RequestTimeout is the code of a body that came too slowly.
-const RequestTimeout message.Code = "request_timeout"
 
 // ProblemType is the media type of a [Problem].
 const ProblemType = "application/problem+json"

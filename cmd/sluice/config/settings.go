@@ -16,7 +16,9 @@ import (
 
 // Settings are the values of the flags of sluice serve.
 type Settings struct {
-	MQTT, MQTTS, MQTTWebSocket, HTTP, HTTPS, Hooks, Pprof Address
+	Safety
+
+	MQTT, MQTTS, MQTTWebSocket, MQTTSecureWebSocket, HTTP, HTTPS, Hooks, Pprof Address
 
 	Origins                      []string
 	PublicURL                    string
@@ -56,20 +58,21 @@ const (
 
 // table binds every setting to its field of s.
 func (s *Settings) table() []setting {
-	return []setting{
+	return append([]setting{
 		{"mqtt", "127.0.0.1:1883", "serve MQTT on `ADDR`; off turns any listener off", into(&s.MQTT, parseAddress), listener},
 		{"mqtts", "", "serve MQTT over TLS on `ADDR`", into(&s.MQTTS, parseAddress), listener},
 		{"mqtt-ws", "", "serve MQTT over WebSocket on `ADDR`", into(&s.MQTTWebSocket, parseAddress), listener},
-		{"mqtt-ws-origins", "", "the `ORIGINS`, joined by commas, of other sites' pages that may use --mqtt-ws", into(&s.Origins, parseList), list},
+		{"mqtt-wss", "", "serve MQTT over WebSocket with TLS on `ADDR`", into(&s.MQTTSecureWebSocket, parseAddress), listener},
+		{"mqtt-ws-origins", "", "the `ORIGINS`, joined by commas, of other sites' pages that may use MQTT over WebSocket", into(&s.Origins, parseList), list},
 		{"mqtt-max-keepalive", "", "the longest keep-alive, as a `DURATION`, that MQTT 5 clients are granted (default what they ask for)", into(&s.MaxKeepAlive, units.ParseDuration), plain},
 		{"mqtt-deny-filters", "", "the `FILTERS`, joined by commas, that no MQTT client may subscribe to, such as #", into(&s.DenyFilters, parseList), list},
 		{"http", "127.0.0.1:8080", "serve the HTTP API on `ADDR`", into(&s.HTTP, parseAddress), listener},
 		{"https", "", "serve the HTTP API over TLS on `ADDR`", into(&s.HTTPS, parseAddress), listener},
 		{"hooks", "", "serve only webhooks and health checks on `ADDR`, which may be public in open mode", into(&s.Hooks, parseAddress), listener},
 		{"public-url", "", "the `URL` at which senders of webhooks reach this server, as in https://hooks.example.com", into(&s.PublicURL, parsePublicURL), plain},
-		{"tls-cert", "", "the PEM `FILE` with the certificate chain for --mqtts and --https", into(&s.TLSCert, verbatim), live},
+		{"tls-cert", "", "the PEM `FILE` with the certificate chain for the TLS listeners", into(&s.TLSCert, verbatim), live},
 		{"tls-key", "", "the PEM `FILE` with that certificate's key", into(&s.TLSKey, verbatim), live},
-		{"tls-client-ca", "", "require of TLS clients a certificate signed by one in this PEM `FILE`", into(&s.TLSClientCA, verbatim), plain},
+		{"tls-client-ca", "", "require of TLS clients a certificate signed by one in this PEM `FILE`", into(&s.TLSClientCA, verbatim), live},
 		{"data", "./sluice-data", "the `DIR` of the embedded spool, used without --redis", into(&s.Data, verbatim), plain},
 		{"redis", "", "spool to the Redis at this `URL`: redis://, rediss:// or redis+sentinel://", into(&s.Redis, verbatim), plain},
 		{"redis-prefix", "sluice", "the `TEXT` that every Redis key starts with", into(&s.RedisPrefix, verbatim), plain},
@@ -81,7 +84,7 @@ func (s *Settings) table() []setting {
 		{"log-level", "info", "log from this `LEVEL` up: debug, info, warn or error", into(&s.LogLevel, observability.ParseLogLevel), live},
 		{"log-format", "text", "the log's `FORMAT`: text or json", into(&s.LogFormat, observability.ParseLogFormat), plain},
 		{"pprof", "", "serve Go's profiler on this loopback `ADDR`", into(&s.Pprof, parseLoopback), listener},
-	}
+	}, s.settings()...)
 }
 
 func into[T any](field *T, parse func(string) (T, error)) func(string) error {
@@ -168,7 +171,7 @@ type Listener struct {
 
 // Listeners returns those that are on, of the ones that users log in to.
 func (s *Settings) Listeners() (on []Listener) {
-	for _, l := range []Listener{{"mqtt", s.MQTT}, {"mqtts", s.MQTTS}, {"mqtt-ws", s.MQTTWebSocket}, {"http", s.HTTP}, {"https", s.HTTPS}} {
+	for _, l := range []Listener{{"mqtt", s.MQTT}, {"mqtts", s.MQTTS}, {"mqtt-ws", s.MQTTWebSocket}, {"mqtt-wss", s.MQTTSecureWebSocket}, {"http", s.HTTP}, {"https", s.HTTPS}} {
 		if l.Address != "" {
 			on = append(on, l)
 		}
@@ -178,14 +181,14 @@ func (s *Settings) Listeners() (on []Listener) {
 
 // check refuses settings that cannot work together.
 func (s *Settings) check() error {
-	secure := s.MQTTS != "" || s.HTTPS != ""
+	secure := s.MQTTS != "" || s.MQTTSecureWebSocket != "" || s.HTTPS != ""
 	switch {
 	case len(s.Listeners()) == 0 && s.Hooks == "":
 		return errors.New("every listener is off: give --mqtt or --http an address")
 	case secure && (s.TLSCert == "" || s.TLSKey == ""):
-		return errors.New("--mqtts and --https need a certificate: give --tls-cert and --tls-key")
+		return errors.New("--mqtts, --mqtt-wss and --https need a certificate: give --tls-cert and --tls-key")
 	case !secure && s.TLSCert+s.TLSKey+s.TLSClientCA != "":
-		return errors.New("--tls-cert, --tls-key and --tls-client-ca apply to --mqtts and --https, which are both off: give one of them an address")
+		return errors.New("--tls-cert, --tls-key and --tls-client-ca apply to --mqtts, --mqtt-wss and --https, which are all off: give one of them an address")
 	}
-	return nil
+	return s.checkSafety()
 }

@@ -15,17 +15,14 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/config"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/mqtt"
 	"github.com/sluice/sluice/httpapi"
 )
 
-const (
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
-	// stopTimeout is how long clients get to finish. It leaves time to close
-	// the spool within the 10 s after which Docker kills a container.
-	stopTimeout = 5 * time.Second
-)
+// stopTimeout is how long clients get to finish. It leaves time to close
+// the spool within the 10 s after which Docker kills a container.
+const stopTimeout = 5 * time.Second
 
 // listeners are the open ports.
 type listeners struct {
@@ -39,6 +36,7 @@ type listeners struct {
 	stop     context.CancelFunc
 	mqtt     *mqtt.Server
 	http     []*http.Server
+	httpDoor *ingress.Door
 }
 
 func newListeners(log *slog.Logger) *listeners {
@@ -49,8 +47,10 @@ func newListeners(log *slog.Logger) *listeners {
 
 // open may fail with some ports open, which shutdown closes.
 func (l *listeners) open(gw *gateway.Gateway, s *config.Settings, tlsConfig *tls.Config, version string) (err error) {
+	mqttDoor, httpDoor := newDoors(s)
+	l.httpDoor = httpDoor
 	l.mqtt, err = mqtt.Listen(gw, mqtt.Options{
-		TCP: string(s.MQTT), TLS: string(s.MQTTS), WebSocket: string(s.MQTTWebSocket),
+		TCP: string(s.MQTT), TLS: string(s.MQTTS), WebSocket: string(s.MQTTWebSocket), SecureWebSocket: string(s.MQTTSecureWebSocket), Door: mqttDoor,
 		TLSConfig: tlsConfig, Origins: s.Origins, MaxKeepAlive: s.MaxKeepAlive.Std(), DenyFilters: s.DenyFilters, Log: l.log,
 	})
 	if err != nil {
@@ -60,6 +60,7 @@ func (l *listeners) open(gw *gateway.Gateway, s *config.Settings, tlsConfig *tls
 	l.note("mqtt", bound.TCP)
 	l.note("mqtts", bound.TLS)
 	l.note("mqtt-ws", bound.WebSocket)
+	l.note("mqtt-wss", bound.SecureWebSocket)
 
 	api := httpapi.New(gw, httpapi.Options{Log: l.log, Version: version, Stopping: l.stopping})
 	if err := l.serveHTTP("http", s.HTTP, api, nil); err != nil {
@@ -84,15 +85,13 @@ func (l *listeners) serveHTTP(name string, address config.Address, handler http.
 	if address == "" {
 		return nil
 	}
-	listener, err := net.Listen("tcp", string(address))
+	listener, err := l.httpDoor.Listen(name, string(address))
 	if err != nil {
 		return explainListen(err, config.Listener{Name: name, Address: address})
 	}
 	l.note(name, listener.Addr())
-	server := &http.Server{
-		Handler: handler, TLSConfig: tlsConfig.Clone(), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(l.log.Handler(), slog.LevelWarn),
-	}
+	server := httpapi.NewServer(handler, l.httpDoor, l.log)
+	server.TLSConfig = tlsConfig.Clone()
 	l.http = append(l.http, server)
 	serve := server.Serve
 	if tlsConfig != nil {

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -50,12 +51,12 @@ type server struct {
 	version string
 	load    func() (*config.Config, error)
 	// config is what the run started with.
-	config      *config.Config
-	log         *slog.Logger
-	logLevel    slog.LevelVar
-	telemetry   *observability.Telemetry
-	certificate certificate
-	gateway     *gateway.Gateway
+	config    *config.Config
+	log       *slog.Logger
+	logLevel  slog.LevelVar
+	telemetry *observability.Telemetry
+	keys      keyring
+	gateway   *gateway.Gateway
 }
 
 func (s *server) run(ctx context.Context) (err error) {
@@ -77,10 +78,11 @@ func (s *server) run(ctx context.Context) (err error) {
 	}
 	defer s.telemetry.Close()
 	s.log = s.telemetry.Log
-	tlsConfig, err := s.certificate.tlsConfig(&s.config.Settings)
+	useKeys, err := s.keys.read(&s.config.Settings)
 	if err != nil {
 		return err
 	}
+	useKeys()
 	store, err := s.openSpool(ctx)
 	if err != nil {
 		return unlessStopped(ctx, err)
@@ -92,13 +94,15 @@ func (s *server) run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, s.closeGateway()) }()
 	front := newListeners(s.log)
 	defer front.shutdown()
-	if err = front.open(s.gateway, &s.config.Settings, tlsConfig, s.version); err != nil {
+	if err = front.open(s.gateway, &s.config.Settings, s.keys.tlsConfig(), s.version); err != nil {
 		return err
 	}
 	s.log.LogAttrs(ctx, slog.LevelInfo, "Sluice is ready", append(front.addresses, s.describeSpool(), slog.String("version", s.version))...)
 
-	for {
+	for renewals := time.Tick(renewalPeriod); ; {
 		select {
+		case <-renewals:
+			s.keys.renew(s.log)
 		case <-hangups:
 			if err := s.reload(); err != nil {
 				s.log.Error("the configuration was not reloaded, and nothing changed", "error", err)
@@ -138,9 +142,14 @@ func (s *server) describeSpool() slog.Attr {
 
 func (s *server) startGateway(ctx context.Context, store spool.Spool) (err error) {
 	c := s.config
+	jwts, err := s.keys.issuer(ctx, s.log)
+	if err != nil {
+		return err
+	}
 	s.gateway, err = gateway.Start(ctx, gateway.Options{
 		Spool: store, Log: s.log, Telemetry: s.telemetry, Declared: c.Declared, PublicURL: c.PublicURL, AllowOpenMode: s.exposed() == "", Push: push.New,
 		MaxMessageSize: int64(c.MaxMessageSize), SpoolLimit: int64(c.SpoolLimit), SessionQuota: int64(c.SessionQuota),
+		Issuer: jwts, CertificateName: c.CertificateName, Limits: c.Limits,
 	})
 	return s.explain(c, err)
 }
@@ -152,12 +161,18 @@ func (s *server) closeGateway() error {
 	return nil
 }
 
-// exposed returns, as a flag, a listener that other machines can reach, or "".
+// exposed says what other machines can reach, so that open mode would not be safe, or "".
 func (s *server) exposed() string {
 	for _, l := range s.config.Listeners() {
 		if l.Address.Exposed() {
 			return fmt.Sprintf("--%s %s", l.Name, l.Address)
 		}
+	}
+	switch {
+	case len(s.config.Proxies) > 0:
+		return "Sluice through --trusted-proxies"
+	case s.config.AcceptsJWTs():
+		return "Sluice with JWTs, which open mode would not check"
 	}
 	return ""
 }
@@ -174,20 +189,20 @@ func (s *server) explain(c *config.Config, err error) error {
 	return c.Locate(err)
 }
 
-// reload applies the users, queues, webhooks, log level and certificate, all or none.
+// reload applies the users, queues, webhooks, log level, certificates and keys, all or none.
 func (s *server) reload() error {
 	next, err := s.load()
 	if err != nil {
 		return err
 	}
-	pair, err := loadKeyPair(&next.Settings)
+	useKeys, err := s.keys.read(&next.Settings)
 	if err != nil {
 		return err
 	}
 	if err := s.gateway.Declare(next.Declared); err != nil {
 		return s.explain(next, err)
 	}
-	s.certificate.replace(pair)
+	useKeys()
 	s.logLevel.Set(next.LogLevel)
 	if names := s.config.NeedRestart(next); len(names) > 0 {
 		s.log.Warn("some changed settings need a restart", "settings", strings.Join(names, ", "))

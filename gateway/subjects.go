@@ -1,0 +1,160 @@
+package gateway
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/issuer"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool"
+)
+
+// subjectsTable holds, by id, the rights in each subject's latest JWT. They
+// serve what it leaves behind: sessions, wills and queues.
+var subjectsTable = spool.Name{Key: "subjects"}
+
+// subjectBit is in the id of every subject, and of no stored user.
+const subjectBit = 1 << 63
+
+// subjects are the users that JWTs name. They have accounts by id, and none by name.
+type subjects struct {
+	// mu keeps the writes to the table in order. The engine's loop never takes it.
+	mu sync.Mutex
+	// until is when the last token that each has shown to this broker expires.
+	until map[uint64]time.Time
+	// verified spares HTTP a signature check on every request.
+	verified atomic.Pointer[verifiedJWTs]
+}
+
+// verifiedJWTs maps tokens to accounts for a few seconds, so that a withdrawn key soon counts.
+type verifiedJWTs struct {
+	ends time.Time
+	sync.Map
+}
+
+// subjectID depends on nothing but the claims, so a subject keeps its sessions and dedup ids.
+func subjectID(u *access.User) uint64 {
+	sum := sha256.Sum256(message.AppendText(nil, u.Name))
+	return min(binary.BigEndian.Uint64(sum[:])|subjectBit, outletUser-1)
+}
+
+func isSubject(id uint64) bool { return id&subjectBit != 0 }
+
+func (b *broker) loadSubjects(ctx context.Context) error {
+	b.subjects.until = map[uint64]time.Time{}
+	return b.options.Spool.Each(ctx, subjectsTable, func(id string, stored []byte) error {
+		spec := &userSpec{}
+		if err := json.Unmarshal(stored, spec); err != nil {
+			return fmt.Errorf("the stored subject %s: %w", id, err)
+		}
+		b.usersByID[spec.ID], b.subjects.until[spec.ID] = b.newAccount(spec), time.Time{}
+		return nil
+	})
+}
+
+// identifyJWT returns an account with the rights and the expiry of this token alone.
+func (b *broker) identifyJWT(c *Credentials) (*account, error) {
+	const trustedFor = 10 * time.Second
+	verified, now := b.subjects.verified.Load(), time.Now()
+	if verified == nil || now.After(verified.ends) {
+		verified = &verifiedJWTs{ends: now.Add(trustedFor)}
+		b.subjects.verified.Store(verified)
+	}
+	if known, ok := verified.Load(c.Token); ok && now.Before(known.(*account).expires) && known.(*account).ctx.Err() == nil {
+		return known.(*account), nil
+	}
+	grant, subject, err := b.options.Issuer.Check(c.Token)
+	if subject != "" {
+		c.User = access.SubjectPrefix + subject
+	}
+	if err != nil {
+		return nil, err
+	}
+	a, err := b.admitSubject(grant)
+	if err == nil && c.Client == "" {
+		verified.Store(c.Token, a)
+	}
+	return a, err
+}
+
+func (b *broker) admitSubject(grant issuer.Grant) (*account, error) {
+	spec := &userSpec{User: *grant.User}
+	spec.ID = subjectID(grant.User)
+	b.subjects.mu.Lock()
+	defer b.subjects.mu.Unlock()
+	subject := b.accountByID(spec.ID)
+	if subject == nil || !reflect.DeepEqual(subject.standing.Load().spec, spec) {
+		stored, err := json.Marshal(spec)
+		if err != nil {
+			return nil, err
+		}
+		// Whatever the subject goes on to store is committed after this, so nobody waits.
+		b.engine.Change(shard.Change{Records: []shard.Record{subjectRecord(spec.ID, stored)}})
+		if subject == nil {
+			subject = b.newAccount(spec)
+			b.mu.Lock()
+			b.usersByID[spec.ID] = subject
+			b.mu.Unlock()
+		} else {
+			subject.standing.Store(newStanding(spec, ""))
+		}
+	}
+	if grant.Expires.After(b.subjects.until[spec.ID]) {
+		b.subjects.until[spec.ID] = grant.Expires
+	}
+	a := &account{ctx: subject.ctx, pace: subject.pace, expires: grant.Expires}
+	a.standing.Store(subject.standing.Load())
+	return a, nil
+}
+
+func subjectRecord(id uint64, value []byte) shard.Record {
+	return shard.Record{Table: subjectsTable, Key: strconv.FormatUint(id, 10), Value: value}
+}
+
+func (b *broker) keepSubjects() {
+	ticker := time.NewTicker(10 * time.Minute)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-b.engine.Context().Done():
+			return
+		case now := <-ticker.C:
+			b.forgetSubjects(now.Add(-time.Minute)) // by then their last calls are over
+		}
+	}
+}
+
+// forgetSubjects drops those whose tokens expired before a time, and who left nothing behind.
+func (b *broker) forgetSubjects(before time.Time) {
+	b.subjects.mu.Lock()
+	defer b.subjects.mu.Unlock()
+	needed := map[uint64]bool{}
+	for _, s := range b.sessions.list() {
+		needed[s.user] = true
+	}
+	var gone []shard.Record
+	b.mu.Lock()
+	for _, r := range b.queues {
+		needed[r.load().OwnerID] = true
+	}
+	for id, until := range b.subjects.until {
+		if !needed[id] && until.Before(before) {
+			b.usersByID[id].revoke()
+			delete(b.usersByID, id)
+			delete(b.subjects.until, id)
+			gone = append(gone, subjectRecord(id, nil))
+		}
+	}
+	b.mu.Unlock()
+	_ = b.store(gone) // it fails only as the broker ends, and the next one tries again
+}
