@@ -85,6 +85,9 @@ func (d *description) operation(r route) *openapi3.Operation {
 		return operation
 	}
 	answer := d.content(r.response, "application/json")
+	if r.response == plainText {
+		answer = d.content(r.response, "text/plain")
+	}
 	operation.AddResponse(http.StatusOK, openapi3.NewResponse().WithDescription("Done.").WithContent(answer))
 	if r.method == http.MethodPut {
 		operation.AddResponse(http.StatusCreated, openapi3.NewResponse().WithDescription("Created.").WithContent(answer))

@@ -38,6 +38,7 @@ func namesOf(parameters []parameter) []string {
 
 var (
 	rawBody   = reflect.TypeFor[[]byte]()
+	plainText = reflect.TypeFor[string]()
 	batchList = reflect.TypeFor[[]wire.Message]()
 )
 
@@ -130,6 +131,8 @@ func routes() []route {
 			id: "listAlerts", summary: "List the open alerts"},
 		{method: get, path: "/v1/status", handle: call.status, response: reflect.TypeFor[wire.Status](),
 			id: "getStatus", summary: "Show the broker's version, counts and room"},
+		{method: get, path: "/metrics", handle: call.metrics, response: plainText,
+			id: "getMetrics", summary: "Show, for Prometheus, the metrics of the queues that the caller may see"},
 		{method: get, path: "/healthz", handle: call.health, public: true, response: health,
 			id: "getHealth", summary: "Answer while the process runs"},
 		{method: get, path: "/readyz", handle: call.ready, public: true, response: health,
