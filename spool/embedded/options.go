@@ -28,7 +28,6 @@ func options(lock *pebble.Lock, relaxed bool, log *slog.Logger) *pebble.Options 
 		L0StopWritesThreshold: 1000,
 	}
 	o.TargetFileSizes[0] = 16 << 20
-	o.Levels[0].BlockSize = 16 << 10
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	// What is read is about to be erased, so compacting it would be wasted.

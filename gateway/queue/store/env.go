@@ -26,6 +26,8 @@ type Limits struct {
 	CacheBytes int
 	// CacheKeys bounds the cached index keys and table records of all queues.
 	CacheKeys int
+	// SieveBytes bounds the Bloom filters of all tables.
+	SieveBytes int
 	// BlockEntries and BlockBytes end a block.
 	BlockEntries, BlockBytes int
 	// IndexPage is how many keys one scan reads.
@@ -36,7 +38,8 @@ type Limits struct {
 
 // DefaultLimits are those of a real node.
 var DefaultLimits = Limits{
-	CacheBytes: 40 << 20, CacheKeys: 200_000, BlockEntries: 256, BlockBytes: 128 << 10, IndexPage: 512, Effort: 8192,
+	CacheBytes: 40 << 20, CacheKeys: 100_000, SieveBytes: 32 << 20,
+	BlockEntries: 256, BlockBytes: 128 << 10, IndexPage: 512, Effort: 8192,
 }
 
 // Env is what the stores of one node share: the time, the cache and the next commit.
@@ -57,6 +60,7 @@ type Env struct {
 	cache       list.List // of *block, most recently used first
 	cacheBytes  int
 	cacheKeys   int
+	sieveBytes  int
 	keyCaches   map[keyCache]struct{}
 	wantedKeys  []*Table
 	wantedPages []page

@@ -1,6 +1,11 @@
 package store
 
-import "github.com/sluice/sluice/spool"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sluice/sluice/spool"
+)
 
 // Seek returns the first entry at or after from, or nil. It reads ahead.
 func (l *Log) Seek(from uint64) *Entry {
@@ -158,6 +163,8 @@ func (e *Env) fetchPages() {
 		return
 	}
 	e.wantedPages = nil
+	// Neighbours in the store are cheaper to read in its own order.
+	slices.SortStableFunc(pages, func(a, b page) int { return cmp.Compare(a.from, b.from) })
 	ranges := make([]spool.Range, len(pages))
 	for i, p := range pages {
 		ranges[i] = spool.Range{Log: p.log.name, From: p.from, Limit: p.blocks}

@@ -9,6 +9,9 @@ type Table struct {
 	cache map[string]record
 	// complete says that a key which is not cached does not exist.
 	complete bool
+	// sieve, unless nil, has every key that exists. It takes over from a
+	// complete cache that has to be shed, until it is full in its turn.
+	sieve *sieve
 	// droppedIn numbers the commit until which the spool may hold dropped records.
 	droppedIn uint64
 	wanted    []string
@@ -26,7 +29,7 @@ func (s *Store) Table(suffix string, empty bool) *Table {
 
 // Want makes the next [Env.Fetch] load a key.
 func (t *Table) Want(key string) {
-	if _, ok := t.cache[key]; ok || t.complete {
+	if _, known := t.recall(key); known {
 		return
 	}
 	if len(t.wanted) == 0 {
@@ -37,19 +40,39 @@ func (t *Table) Want(key string) {
 
 // Get returns a key's value, or nil.
 func (t *Table) Get(key string) []byte {
-	r, ok := t.cache[key]
-	if !ok && !t.complete {
-		t.Want(key)
-		t.store.env.fetchKeys()
-		r = t.cache[key]
+	value, known := t.recall(key)
+	if known {
+		return value
 	}
-	return r.value
+	t.Want(key)
+	t.store.env.fetchKeys()
+	return t.cache[key].value
+}
+
+// recall answers from memory, if it can.
+func (t *Table) recall(key string) (value []byte, known bool) {
+	r, cached := t.cache[key]
+	return r.value, cached || t.complete || t.sieve != nil && !t.sieve.mayHold(key)
+}
+
+func (t *Table) sift(key string) {
+	if t.sieve != nil && !t.sieve.add(t.store.env, key) {
+		t.dropSieve()
+	}
+}
+
+func (t *Table) dropSieve() {
+	if t.sieve != nil {
+		t.store.env.sieveBytes -= t.sieve.bytes
+		t.sieve = nil
+	}
 }
 
 // Put sets a key's value, which must not change afterwards.
 func (t *Table) Put(key string, value []byte) {
 	t.store.write(spool.Op{Verb: spool.Put, In: t.name.Key, Key: key, Value: value})
 	t.keep(key, record{value, t.store.env.building})
+	t.sift(key)
 }
 
 // Delete removes a key.
@@ -73,6 +96,7 @@ func (t *Table) Drop() {
 		return
 	}
 	t.store.write(spool.Op{Verb: spool.Drop, In: t.name.Key})
+	t.dropSieve()
 	env.cacheKeys -= len(t.cache)
 	delete(env.keyCaches, t)
 	t.cache, t.complete, t.droppedIn = nil, true, env.building
@@ -92,6 +116,14 @@ func (t *Table) keep(key string, r record) {
 func (t *Table) shed() {
 	env, old := t.store.env, t.cache
 	keepAll := t.droppedIn > env.commits
+	if fresh := (&sieve{}); t.complete && !keepAll && fresh.grow(env, sieveGrowth*len(old)) {
+		t.sieve = fresh
+		for key, r := range old {
+			if r.value != nil {
+				t.sift(key)
+			}
+		}
+	}
 	t.cache, t.complete = nil, t.complete && keepAll
 	for key, r := range old {
 		if keepAll || r.batch > env.commits {
