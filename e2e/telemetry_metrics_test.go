@@ -1,0 +1,189 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+)
+
+// scrape reads /metrics as Prometheus does. A series is its name and then its labels' values.
+func scrape(a api) map[string]float64 {
+	a.t.Helper()
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(a.ok("GET", "/metrics", "").body))
+	if err != nil {
+		a.t.Fatal(err)
+	}
+	points := map[string]float64{}
+	for name, family := range families {
+		for _, m := range family.Metric {
+			series := name
+			for _, label := range m.Label {
+				series += " " + label.GetValue()
+			}
+			points[series] = m.GetGauge().GetValue() + m.GetCounter().GetValue() + float64(m.GetHistogram().GetSampleCount())
+		}
+	}
+	return points
+}
+
+func TestMetricsAreTheSameOverOTLPAndForPrometheus(t *testing.T) {
+	eachSpool(t, func(t *testing.T, kind spoolKind) {
+		b, c := startObserved(t, kind, "OTEL_METRIC_EXPORT_INTERVAL=600000") // so that the stop's export is the only one
+		a, publisher, consumer := b.api(), dialRules(t, b, "device-1"), dialRules(t, b, "device-2")
+		a.putQueue("q", `{"subscriptions": ["t"], "max_messages": 4, "quota": 5000, "max_unacked": 1, "redelivery_delay": 0}`)
+		for range 4 {
+			publisher.send("t", "x")
+		}
+		a.do("POST", "/v1/topics/t", "x").expect(429)
+		publisher.send("device-1/unheard", "x")
+		consumer.subscribe("$queue/q")
+		consumer.ack(consumer.expect("x"), 0x80)
+		consumer.ack(consumer.expect("x"), 0)
+		consumer.ack(consumer.expect("x"), 0x99)
+		consumer.expect("x")
+		a.awaitStats("q", func(s queueStats) bool { return s.Dead == 1 })
+		a.ok("POST", "/v1/queues/q_dmq/purge", "")
+		a.ok("POST", "/v1/queues/q/reset-stats", "")
+
+		a.putQueue("wide", `{"partitions": 1000}`)
+		a.ok("POST", "/v1/publish", strings.Repeat(`{"topic": "$queue/wide", "payload": "x", "key": "hot"}`+"\n", 30))
+		for i := range 20 {
+			a.ok("POST", "/v1/queues/wide/messages", "x", fmt.Sprint("Sluice-Partition-Key: device-", i))
+		}
+		publisher.subscribe("$queue/tmp_device-1")
+		publisher.subscribe("$share/device-group/shared")
+		a.ok("POST", "/v1/queues/tmp_device-1/messages", "x")
+		a.ok("POST", "/v1/topics/shared", "x")
+
+		scraped := scrape(a)
+		b.stop()
+		c.await("the last export", func() bool { return len(c.points) > 0 })
+		for _, want := range []struct {
+			series, suffix, kind string
+			value                float64
+		}{
+			{"sluice.queue.depth q", "", "gauge {message}", 2},
+			{"sluice.queue.quota q", "_bytes", "gauge By", 5000},
+			{"sluice.queue.enqueued q", "_total", "counter {message}", 4},
+			{"sluice.queue.delivered q", "_total", "counter {message}", 4},
+			{"sluice.queue.redelivered q", "_total", "counter {message}", 1},
+			{"sluice.queue.removed q acked", "_total", "counter {message}", 1},
+			{"sluice.queue.removed q rejected", "_total", "counter {message}", 1},
+			{"sluice.queue.removed q_dmq purged", "_total", "counter {message}", 1},
+			{"sluice.queue.dead_lettered q", "_total", "counter {message}", 1},
+			{"sluice.queue.refused q quota_exceeded", "_total", "counter {message}", 1},
+			{"sluice.queue.enqueued $temporary", "_total", "counter {message}", 1},
+			{"sluice.queue.enqueued $sessions", "_total", "counter {message}", 1},
+			{"sluice.publish.refused quota_exceeded", "_total", "counter {message}", 1},
+			{"sluice.mqtt.connects", "_total", "counter {connection}", 2},
+			{"sluice.spool.ready", "", "gauge ", 1},
+		} {
+			name, _, _ := strings.Cut(want.series, " ")
+			forPrometheus := strings.ReplaceAll(name, ".", "_") + want.suffix + want.series[len(name):]
+			if scraped[forPrometheus] != want.value || c.points[want.series] != want.value || c.kinds[name] != want.kind {
+				t.Errorf("%s is %v for Prometheus and the %s %v over OTLP, want the %s %v",
+					want.series, scraped[forPrometheus], c.kinds[name], c.points[want.series], want.kind, want.value)
+			}
+		}
+		for _, series := range []string{
+			"sluice_queue_open q", "sluice_queue_consumers q", "sluice_queue_size_bytes q", "sluice_queue_oldest_age_seconds q",
+			"sluice_mqtt_connections 5", "sluice_publish_unrouted_total", "sluice_commit_duration_seconds", "go_goroutines",
+		} {
+			if scraped[series] <= 0 {
+				t.Errorf("%s is %v", series, scraped[series])
+			}
+		}
+		if c.kinds["sluice.commit.duration"] != "histogram s" || c.points["sluice.commit.duration"] < scraped["sluice_commit_duration_seconds"] {
+			t.Errorf("the commits are the %s %v", c.kinds["sluice.commit.duration"], c.points["sluice.commit.duration"])
+		}
+		partitions, deepest := 0, 0.0
+		for series, value := range scraped {
+			if strings.HasPrefix(series, "sluice_partition_lag wide ") {
+				partitions, deepest = partitions+1, max(deepest, value)
+			}
+			if strings.Contains(series, "device") {
+				t.Errorf("the series %s would grow with devices", series)
+			}
+		}
+		if partitions != 8 || deepest < 30 {
+			t.Errorf("%d partitions are shown, and the deepest holds %v", partitions, deepest)
+		}
+	})
+}
+
+func TestMetricsShowOnlyWhatTheCallerMaySee(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, embeddedSpool)
+	b.env = []string{"SLUICE_ADMIN_PASSWORD=admin-secret"}
+	b.start()
+	admin := b.as("admin", "admin-secret")
+	admin.ok("PUT", "/v1/users/ann", `{"password": "ann-secret"}`)
+	admin.putQueue("hers", `{"owner": "ann"}`)
+	admin.putQueue("private", `{"permission": "no-access"}`)
+	b.api().do("GET", "/metrics", "").expect(401)
+
+	hers := scrape(b.as("ann", "ann-secret"))
+	_, shown := hers["sluice_queue_depth hers"]
+	maps.DeleteFunc(hers, func(series string, _ float64) bool { return strings.Contains(series, " hers") })
+	if !shown || len(hers) > 0 {
+		t.Errorf("her queue is shown: %v; besides it, she sees %v", shown, hers)
+	}
+	if _, shown = scrape(admin)["sluice_queue_depth private"]; !shown {
+		t.Error("the admin does not see every queue")
+	}
+}
+
+func TestThousandsOfQueuesKeepTheirOwnSeries(t *testing.T) {
+	t.Parallel()
+	const queues = 5000 // past the SDK's default limit, and past what one gRPC message takes
+	config := []byte("queues:\n")
+	for i := range queues {
+		config = fmt.Appendf(config, "  - name: a-queue-with-quite-a-long-name-%d\n", i)
+	}
+	c := startCollector(t, redisSpool)
+	b := newBroker(t, embeddedSpool, "--config", writeFile(t, "sluice.yaml", string(config)))
+	b.env = append(c.env, "OTEL_METRIC_EXPORT_INTERVAL=1000")
+	b.start()
+	count := func(points map[string]float64, prefix string) (n int) {
+		for series := range points {
+			if strings.HasPrefix(series, prefix) {
+				n++
+			}
+		}
+		return n
+	}
+	c.await("a series for each queue", func() bool { return count(c.points, "sluice.queue.removed a-queue") == queues })
+	if got := count(scrape(b.api()), "sluice_queue_depth a-queue"); got != queues {
+		t.Errorf("%d queues were scraped", got)
+	}
+}
+
+func TestTheLogAccountsForEveryFailedLoginAndChange(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, embeddedSpool)
+	b.env = []string{"SLUICE_ADMIN_PASSWORD=admin-secret"}
+	b.start()
+	const times = 80
+	for i := range times {
+		if _, err := connectPaho3(b, party{id: "stranger"}, &journal{}); err == nil {
+			t.Fatal("a client without a password got in")
+		}
+		b.as("admin", "admin-secret").putQueue(fmt.Sprint("q", i), "{}")
+	}
+	b.stop()
+	log := b.log()
+	logged, suppressed := strings.Count(log, "action=login.fail"), 0
+	for _, rest := range strings.Split(log, `like="audit login.fail" suppressed=`)[1:] {
+		var n int
+		_, _ = fmt.Sscan(rest, &n)
+		suppressed += n
+	}
+	if changes := strings.Count(log, "action=queue.create"); logged+suppressed != times || changes != times {
+		t.Errorf("of %d each, %d failures were logged and %d counted, and %d changes logged", times, logged, suppressed, changes)
+	}
+}
