@@ -114,6 +114,25 @@ func TestExpiry(t *testing.T) {
 	})
 }
 
+func TestWhatWasSentDoesNotExpire(t *testing.T) {
+	onBoth(t, func(t *testing.T, r *rig) {
+		c, p := r.connect(5, "c", persistent, window(2)).Subscribe("t", 2), r.connect(5, "p")
+		p.Publish("t", "one", 1, ttl(3))
+		one := c.Receive("one")
+		p.Publish("t", "two", 2, ttl(3))
+		two := c.Receive("two")
+		p.Publish("t", "never sent", 2, ttl(3))
+		r.lose(c, "c")
+		eventually(t, "the last to expire", func() bool { return r.session("c").Stats.Dropped > 0 })
+		r.restart()
+		c = r.connect(5, "c", persistent)
+		equal(t, "the messages kept", r.session("c").Stats.Depth, 2)
+		for _, before := range []*packet{one, two} {
+			equal(t, "[MQTT-4.3.3-7] [MQTT-4.4.0-1] the id", c.Ack(c.Receive(string(before.Payload))).PacketID, before.PacketID)
+		}
+	})
+}
+
 func TestTakeover(t *testing.T) {
 	onBoth(t, func(_ *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["node/#"]}`)

@@ -35,10 +35,11 @@ func (q *Queue) fireTimers() {
 // visit does what is due for e, and returns when it next needs a visit.
 func (q *Queue) visit(t *track, e *store.Entry, through int64) int64 {
 	switch {
-	case q.expired(e) && e.IsOpen():
+	case q.overdue(e) && e.IsOpen():
 		return q.env.Now + int64(time.Second) // in case it comes back, if only by a restart
 	case q.expired(e):
 		q.expire(t, e)
+	case q.overdue(e): // it waits for its client, however long
 	case e.Due != 0 && e.Due <= through:
 		q.advance(t, e, 0)
 	default:
@@ -47,7 +48,16 @@ func (q *Queue) visit(t *track, e *store.Entry, through int64) int64 {
 	return 0
 }
 
-func (q *Queue) expired(e *store.Entry) bool { return e.Expires != 0 && e.Expires <= q.env.Now }
+func (q *Queue) overdue(e *store.Entry) bool { return e.Expires != 0 && e.Expires <= q.env.Now }
+
+func (q *Queue) expired(e *store.Entry) bool { return q.overdue(e) && !q.owed(e) }
+
+// owed reports whether a session's client was sent e, and so must be sent it
+// again. At QoS 2 it would otherwise keep the packet id, and take the next
+// message that has it for a repeat [MQTT-4.3.3-7] [MQTT-4.4.0-1].
+func (q *Queue) owed(e *store.Entry) bool {
+	return q.Session && !q.Settings.shared() && e.Message.QoS > 0 && q.historyOf(e).deliveries > 0
+}
 
 func (q *Queue) expire(t *track, e *store.Entry) {
 	q.totals.Expired++
