@@ -115,6 +115,9 @@ func (c *conn) handleAck(b *burst) {
 	defer c.sending.Unlock()
 	f := c.open[id]
 	switch {
+	case f.awaits == 0 && id <= sessionIDs && c.client.Resumed:
+		// The message may still be sent again, and after a PUBREL the client would take it for a new one.
+		return
 	case kind == packets.Pubrec && !failed:
 		release := newPublication(ref(packets.Pubrel, id, 0))
 		if b.notes = append(b.notes, release); f.awaits == packets.Pubrec {

@@ -80,6 +80,24 @@ func TestExactlyOnceIn(t *testing.T) {
 	})
 }
 
+func TestPubrecAheadOfTheResend(t *testing.T) {
+	r := newRig(t)
+	c, p := r.connect(5, "c", persistent).Subscribe("t", 2), r.connect(5, "p")
+	p.Publish("t", "first", 1)
+	p.Publish("t", "once", 2)
+	c.Receive("first")
+	id := c.Receive("once").PacketID
+	r.lose(c, "c")
+
+	c = r.connect(5, "c", persistent, window(1))
+	first := c.Receive("first")
+	const stray = sessionIDs + 1
+	c.Send(mqtttest.New(packets.Pubrec, id), mqtttest.New(packets.Pubrec, stray))
+	equal(t, "[MQTT-4.3.3-6] the first PUBREL", c.Expect(packets.Pubrel).PacketID, stray)
+	c.Ack(first)
+	equal(t, "the id", c.Ack(c.Receive("once")).PacketID, id)
+}
+
 func TestExpiry(t *testing.T) {
 	onBoth(t, func(t *testing.T, r *rig) {
 		r.connect(5, "ended", persistent).Disconnect(mqtttest.Expiry(0))
