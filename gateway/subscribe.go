@@ -15,11 +15,18 @@ import (
 // SharePrefix starts the filters $share/<queue or group>/<filter>.
 const SharePrefix = "$share/"
 
-// A session's subscriptions may weigh maxWeight together: their texts, and a fixed amount each.
+// A session's subscriptions may weigh maxWeight together: their texts, and
+// baseWeight for each and for every level past freeLevels, which is a node of the index.
 const (
 	maxWeight  = 32 << 20
 	baseWeight = 256
+	freeLevels = 4
 )
+
+func weigh(filter string) int {
+	levels := strings.Count(filter, "/") + 1
+	return len(filter) + baseWeight*(1+max(levels-freeLevels, 0))
+}
 
 // RetainHandling says when a subscription is sent the retained messages.
 type RetainHandling uint8
@@ -104,7 +111,7 @@ func (b *broker) remember(sub *subscription) {
 		s.subscriptions = map[string]*subscription{}
 	}
 	s.subscriptions[sub.text] = sub
-	if s.weight += len(sub.text) + baseWeight; len(s.subscriptions) > 1 {
+	if s.weight += weigh(sub.text); len(s.subscriptions) > 1 {
 		s.overlaps.Store(true)
 	}
 	if sub.name == "" {
@@ -122,7 +129,7 @@ func (b *broker) forget(s *session, sub *subscription) []shard.Record {
 		records[i].Value = nil
 	}
 	delete(s.subscriptions, sub.text)
-	s.weight, sub.replay = s.weight-len(sub.text)-baseWeight, nil
+	s.weight, sub.replay = s.weight-weigh(sub.text), nil
 	if sub.name == "" {
 		b.indexOf(s).Remove(sub.filter, sub)
 	}
@@ -167,7 +174,7 @@ func (c *Client) subscribe(r *Subscription) ([]shard.Record, error) {
 		if sub, err = parseSubscription(s, r.Filter); err != nil {
 			return nil, err
 		}
-		if s.weight+len(sub.text) > maxWeight {
+		if s.weight+weigh(sub.text) > maxWeight {
 			return nil, message.Errorf(message.QuotaExceeded, "the session has %d subscriptions and no room for more; use wildcards", len(s.subscriptions))
 		}
 	}

@@ -79,6 +79,22 @@ func TestRefusedFilters(t *testing.T) {
 	equal(t, "[MQTT-3.9.3-1] a code for each filter", old.Expect(packets.Suback).ReasonCodes, []byte{2, 0x80, 0})
 }
 
+func TestDeepFiltersWeighMore(t *testing.T) {
+	c, deep := newRig(t).connect(5, "c"), strings.Repeat("/", 255)
+	for i := range 500 {
+		c.Subscribe(strconv.Itoa(i)+deep, 0)
+	}
+	refused := 0
+	for i := range 30 {
+		if c.Ask("more"+strconv.Itoa(i)+deep, 0) == 0x97 {
+			refused++
+		}
+	}
+	equal(t, "any refused", refused > 0, true)
+	c.Unsubscribe("100" + deep)
+	c.Subscribe("new"+deep, 0)
+}
+
 func TestProperties(t *testing.T) {
 	eachSession(t, func(t *testing.T, r *rig, session option) {
 		// mochi's encoder would strip properties for such a client.
