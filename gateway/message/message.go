@@ -108,13 +108,15 @@ func (m *Message) Expiry() int64 {
 	return m.PublishedAt + min(int64(m.TTL), math.MaxInt64-m.PublishedAt)
 }
 
-// Size is what the message counts for against a quota.
+// Size is what the message counts for against a quota. It leaves out the room
+// that a client id and the list of properties take, up to a usual amount.
 func (m *Message) Size() int {
+	const usualID, usualProperties, propertyBytes = 256, 64, 32
 	n := len(m.Topic) + len(m.Payload) + len(m.Key) + len(m.ContentType) + len(m.ResponseTopic) + len(m.CorrelationData)
 	for _, p := range m.Properties {
 		n += len(p.Name) + len(p.Value)
 	}
-	return n
+	return n + max(len(m.Client)-usualID, 0) + propertyBytes*max(len(m.Properties)-usualProperties, 0)
 }
 
 // ID identifies a message in every queue that it enters, and through moves.

@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +24,9 @@ const (
 	maxOutstandingBytes = 32 << 20
 	maxAnswerBytes      = 256 << 10
 )
+
+// maxSlack is how much of its packet a small message may keep alive without counting for it.
+const maxSlack = 512
 
 // intake is the publishes that a client has under way.
 type intake struct {
@@ -95,8 +99,25 @@ func (c *conn) handlePublish(b *burst) error {
 		pub.SetMark(gateway.Mark(pk.PacketID), true, nil)
 	}
 	pub.Weight = m.Size() // now, since the gateway may change the topic and add a trace context
+	if pk.FixedHeader.Remaining > 2*pub.Weight+maxSlack {
+		unpin(m)
+	}
 	b.publications, b.bytes = append(b.publications, pub), b.bytes+pub.Weight
 	return nil
+}
+
+// unpin copies a message out of its packet, which properties that were dropped
+// have made far larger than what the message counts for.
+func unpin(m *message.Message) {
+	for _, text := range []*string{&m.Topic, &m.Key, &m.DedupID, &m.ContentType, &m.ResponseTopic} {
+		*text = strings.Clone(*text)
+	}
+	m.Payload, m.CorrelationData = bytes.Clone(m.Payload), bytes.Clone(m.CorrelationData)
+	properties := make([]message.Property, len(m.Properties))
+	for i, p := range m.Properties {
+		properties[i] = message.Property{Name: strings.Clone(p.Name), Value: strings.Clone(p.Value)}
+	}
+	m.Properties = properties
 }
 
 // admit counts a publish at QoS 1 or 2, unless it repeats one that is under way or stored.

@@ -245,3 +245,26 @@ func TestStalledSubscriber(t *testing.T) {
 	}
 	equal(t, "open alerts", len(r.admin.Alerts()), 0)
 }
+
+func TestEmptyPropertiesAndLongIDsCountAgainstQuotas(t *testing.T) {
+	r := newRig(t)
+	r.putQueue("q", `{"subscriptions": ["t"], "quota": 10000}`)
+	many := func(pk *packet) { pk.Properties.User = make([]packets.UserProperty, 1000) }
+	equal(t, "empty properties", r.connect(5, "p").Offer("t", "", 1, many), 0x97)
+	equal(t, "a long client id", r.connect(5, strings.Repeat("x", 20_000)).Offer("t", "", 1), 0x97)
+}
+
+func TestDroppedPropertiesAreNotKeptAlive(t *testing.T) {
+	r := newRig(t)
+	p := r.connect(5, "p")
+	raw := mqtttest.Encode(t, 5, p.Message("t", "m", 0, mqtttest.Property("message-id", "a"), mqtttest.Property("sluice-id", strings.Repeat("x", 60_000))))
+	_, width, err := readVarint(raw[1:])
+	must(t, err)
+	var b burst
+	must(t, decode(&b.packet, frame{raw[0], raw[1+width:], true}, 5))
+	must(t, r.server.connections(nil)[0].handlePublish(&b))
+	clear(raw)
+	m := b.publications[0].Message
+	equal(t, "the message without its packet", []any{m.Topic, string(m.Payload), m.DedupID, m.Properties},
+		[]any{"t", "m", "a", []message.Property{{Name: "message-id", Value: "a"}}})
+}
