@@ -207,6 +207,9 @@ func (c *Client) Take(into []outbox.Item, window, bytes int) []outbox.Item {
 // Settle is [Caller.Settle].
 func (c *Client) Settle(settlements []queue.Settlement) { c.caller.Settle(settlements) }
 
+// CountDrop is [outbox.Box.CountDrop].
+func (c *Client) CountDrop() { c.box.CountDrop() }
+
 // Mark names an open QoS 2 exchange: a packet id, with [Outbound] if the broker chose it.
 type Mark uint32
 

@@ -29,7 +29,7 @@ type ClientInfo struct {
 type SessionStats struct {
 	Depth   int64 `json:"depth" doc:"Messages that wait for the client."`
 	Bytes   int64 `json:"bytes" doc:"What counts against the session quota."`
-	Dropped int64 `json:"dropped" doc:"Messages dropped because the session was past its quota, and stored ones that expired or that the client could not take."`
+	Dropped int64 `json:"dropped" doc:"Messages dropped because the session was past its quota, they expired, or the client could not take them."`
 }
 
 func (s *standing) sees(session *session) bool {

@@ -116,6 +116,7 @@ func TestExpiry(t *testing.T) {
 		r.connect(5, "brief", mqtttest.Expiry(1)).Disconnect()
 		eventually(t, "[MQTT-4.1.0-2] the session to expire", func() bool { return r.session("brief").ID == "" })
 		live.Consume("blocks", "end")
+		equal(t, "dropped", r.session("live").Stats.Dropped, 1)
 
 		r.restart()
 		equal(t, "the extended session", r.session("extended").ID, "extended")

@@ -176,6 +176,7 @@ func TestMaximumPacketSize(t *testing.T) {
 		p.Publish("t", fitting+"x", 1)
 		p.Publish("t", fitting, 1)
 		c.Consume(fitting) // [MQTT-3.1.2-24] [MQTT-3.1.2-25]
+		equal(t, "dropped", r.session("c").Stats.Dropped, 1)
 		c.Send(c.Message("$queue/none", "", 1))
 		equal(t, "[MQTT-3.4.2-2] a reason string that does not fit", c.Expect(packets.Puback).Properties.ReasonString, "")
 	})

@@ -143,6 +143,7 @@ func (c *conn) deliver(b *batch, item *outbox.Item) bool {
 	}
 	secondsLeft, expired := b.timeLeft(item)
 	if expired { // [MQTT-3.3.2-5]
+		c.client.CountDrop()
 		return true
 	}
 	sent := c.appendPublish(b, item, id, secondsLeft)
@@ -158,6 +159,8 @@ func (c *conn) deliver(b *batch, item *outbox.Item) bool {
 	case !sent: // [MQTT-3.1.2-25]
 		if item.Delivery != nil {
 			b.settlements = append(b.settlements, queue.Settlement{Receipt: f.receipt, Outcome: queue.TooLarge})
+		} else {
+			c.client.CountDrop()
 		}
 		if now := c.server.clock.Load(); now >= c.oversizedUntil {
 			c.oversizedUntil = now + int64(time.Second)

@@ -215,6 +215,13 @@ func (h *batch) item() Item {
 	return item
 }
 
+// CountDrop counts a live message that was taken and could not be sent.
+func (b *Box) CountDrop() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dropped++
+}
+
 // Backlog counts the live messages that wait, their cost in bytes, and those that were dropped.
 func (b *Box) Backlog() (depth, bytes, dropped int64) {
 	b.mu.Lock()
