@@ -139,6 +139,9 @@ func TestTopicAliases(t *testing.T) {
 		equal(t, "[MQTT-3.1.2-26] the alias", pk.Properties.TopicAlias, step.alias)
 		equal(t, "[MQTT-3.1.2-27] no alias", whole.TopicName+strconv.Itoa(int(whole.Properties.TopicAlias)), step.meant+"0")
 	}
+	fitting := strings.Repeat("x", 100-6)
+	p.Publish("a", fitting, 1)
+	equal(t, "the topic where its alias would not fit", c.Receive(fitting).TopicName, "a")
 }
 
 func TestReceiveMaximum(t *testing.T) {
