@@ -17,8 +17,8 @@ import (
 )
 
 // A connection is read no further while it has this much under way, or its
-// client leaves this much unread. A client that keeps to a window never gets
-// there, so its pings and acks are read while its publishes wait.
+// client leaves this much unread. A client that keeps to a window gets there
+// only with large messages, so its pings and acks are read while its publishes wait.
 const (
 	maxOutstanding      = 4 * receiveMaximum
 	maxOutstandingBytes = 32 << 20
