@@ -2,7 +2,6 @@ package mqtt
 
 import (
 	"bytes"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -197,7 +196,7 @@ func TestClientThatNeverReads(t *testing.T) {
 		return server.answerBuffer().Len()
 	}
 	pings := bytes.Repeat([]byte{0xC0, 0}, 4096)
-	must(t, server.socket.(*net.TCPConn).SetWriteBuffer(4096))
+	must(t, server.socket.(interface{ SetWriteBuffer(int) error }).SetWriteBuffer(4096))
 	go func() {
 		for err := error(nil); err == nil; {
 			_, err = deaf.Write(pings)
