@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/sluice/sluice/spool"
@@ -14,6 +15,8 @@ const (
 	// lazyDelay is how long writes that nobody waits for, such as MQTT acks,
 	// wait to share a commit. One of their own would hold up the next publish.
 	lazyDelay = int64(10 * time.Millisecond)
+	// maxYields is how often one commit lets others go first.
+	maxYields = 4
 )
 
 // pending is a commit, and who waits for it.
@@ -24,9 +27,9 @@ type pending struct {
 	turns   []turn
 	waiters []chan<- error
 	// An urgent commit starts as soon as it can, any other at by.
-	urgent bool
-	by     int64
-	bytes  int
+	urgent        bool
+	by            int64
+	bytes, yields int
 }
 
 // turn is a publish that must be done before those of later turns.
@@ -101,9 +104,23 @@ func (e *Engine) await(done chan<- error) {
 }
 
 func (e *Engine) commitIfDue() {
-	if n := &e.next; !e.busy && (n.urgent || n.by != 0 && n.by <= e.node.Now) {
+	if n := &e.next; !e.busy && (n.urgent || n.by != 0 && n.by <= e.node.Now) && !e.moreIsComing() {
 		e.commit()
 	}
+}
+
+// moreIsComing lets the goroutines that are ready to run go first. On busy
+// cores they add to the commit, which costs far more than a publish; on idle
+// ones there are none, and nothing is delayed.
+func (e *Engine) moreIsComing() bool {
+	if e.next.yields == maxYields {
+		return false
+	}
+	e.next.yields++
+	runtime.Gosched()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.inbox) > 0
 }
 
 // relieve keeps the next commit from growing past its limit.

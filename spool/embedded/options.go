@@ -23,7 +23,8 @@ func options(lock *pebble.Lock, relaxed bool, log *slog.Logger) *pebble.Options 
 		CacheSize:                   64 << 20,
 		MemTableSize:                16 << 20,
 		MemTableStopWritesThreshold: 4,
-		L0CompactionThreshold:       4,
+		// Each compaction rewrites a table of message ids whole, so let many flushes gather.
+		L0CompactionThreshold: 12,
 		// Slower reads are better than stalled commits.
 		L0StopWritesThreshold: 1000,
 	}

@@ -23,6 +23,8 @@ const (
 	longestRest = 5 * time.Second
 	// worthReclaiming is the least size that is flushed or compacted for space.
 	worthReclaiming = 256 << 10
+	// busyShare: under load, garbage waits until it is one part in this many.
+	busyShare = 4
 )
 
 // Usage implements [spool.Spool]. Used leaves out the spare write-ahead logs,
@@ -56,9 +58,6 @@ type span struct {
 func (g *garbage) note(batches []*spool.Batch) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.spans == nil {
-		g.spans = map[spool.Name]span{}
-	}
 	for _, batch := range batches {
 		var whole string // Spares a run of removals the map.
 		for i := range batch.Ops {
@@ -66,20 +65,30 @@ func (g *garbage) note(batches []*spool.Batch) {
 			if op.Verb == spool.Append || op.Verb == spool.Insert || op.Verb == spool.Put || op.In == whole {
 				continue
 			}
-			name := spool.Name{Shard: batch.Shard, Key: op.In}
-			sp, ok := g.spans[name]
-			if !ok {
-				sp.first = op.ID
-			}
-			sp.first, sp.last = min(sp.first, op.ID), max(sp.last, op.ID)
+			g.add(spool.Name{Shard: batch.Shard, Key: op.In}, span{op.ID, op.ID, op.Verb != spool.Erase})
+			g.unflushed.Store(true)
 			if op.Verb != spool.Erase {
-				sp.anywhere, whole = true, op.In
+				whole = op.In
 			}
-			g.spans[name] = sp
 		}
 	}
-	if len(g.spans) > 0 {
-		g.unflushed.Store(true)
+}
+
+func (g *garbage) add(name spool.Name, sp span) {
+	if known, ok := g.spans[name]; ok {
+		sp = span{min(sp.first, known.first), max(sp.last, known.last), sp.anywhere || known.anywhere}
+	} else if g.spans == nil {
+		g.spans = map[spool.Name]span{}
+	}
+	g.spans[name] = sp
+}
+
+// keep takes back spans that are not yet worth a pass.
+func (g *garbage) keep(spans map[spool.Name]span) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for name, sp := range spans {
+		g.add(name, sp)
 	}
 }
 
@@ -106,11 +115,12 @@ func (s *Spool) reclaimSpace(ctx context.Context) {
 		// Flushing drops what was both written and removed since the last
 		// flush. A busy spool does that by itself.
 		m := s.db.Metrics()
+		busy := m.Flush.Count != flushes
 		var err error
-		if m.Flush.Count == flushes && m.WAL.Size >= worthReclaiming && s.garbage.unflushed.Swap(false) {
+		if !busy && m.WAL.Size >= worthReclaiming && s.garbage.unflushed.Swap(false) {
 			err = s.db.Flush()
 		}
-		if err = errors.Join(err, s.compact(ctx, s.garbage.take())); err != nil && ctx.Err() == nil {
+		if err = errors.Join(err, s.compact(ctx, s.garbage.take(), busy)); err != nil && ctx.Err() == nil {
 			s.log.Error("cannot reclaim space in the data folder", "error", err)
 		}
 		flushes = s.db.Metrics().Flush.Count
@@ -119,7 +129,7 @@ func (s *Spool) reclaimSpace(ctx context.Context) {
 }
 
 // compact rewrites the files that hold the spans, shard by shard.
-func (s *Spool) compact(ctx context.Context, spans map[spool.Name]span) error {
+func (s *Spool) compact(ctx context.Context, spans map[spool.Name]span, busy bool) error {
 	var shards [spool.Shards]struct {
 		start, end []byte
 		size       uint64
@@ -132,6 +142,7 @@ func (s *Spool) compact(ctx context.Context, spans map[spool.Name]span) error {
 			return err
 		}
 		if size == 0 {
+			delete(spans, name)
 			continue
 		}
 		sh := &shards[name.Shard]
@@ -145,6 +156,11 @@ func (s *Spool) compact(ctx context.Context, spans map[spool.Name]span) error {
 		total += size
 	}
 	if total < worthReclaiming {
+		return nil
+	}
+	// A pass rewrites the neighbours too, which a busy spool can afford only for much garbage.
+	if m := s.db.Metrics(); busy && total < (m.Table.Local.LiveSize+m.BlobFiles.LiveSize)/busyShare {
+		s.garbage.keep(spans)
 		return nil
 	}
 	for _, sh := range shards {
