@@ -26,7 +26,11 @@ func TestPushIsForAdminsAndKeepsItsSecrets(t *testing.T) {
 	target := "http://hush:hush@" + sink.address + "/in?hush=1"
 	admin.putPushQueue(target, `"secret": "`+pushSecret+`", "headers": {"X-Key": "hush"},`, `"owner": "ann",`)
 	const path = "/v1/queues/out"
-	shown := owner.ok("GET", path, "").body
+	shown, shownToOwner := admin.ok("GET", path, "").body, owner.ok("GET", path, "").body
+	for _, body := range []string{shownToOwner, owner.ok("GET", "/v1/queues", "").body, owner.ok("PATCH", path, `{}`).body} {
+		expectPhrases(t, body, `"url":"`+sink.url()+`/REDACTED"`)
+	}
+	owner.do("PUT", path, shown).expect(http.StatusForbidden) // or a guess at the path could be tested
 	expectPhrases(t, shown, `"url":"http://REDACTED@`+sink.address+`/in?REDACTED"`, `"concurrency":8`, `"timeout":"30s"`)
 
 	for _, body := range []string{`{"push": null}`, `{"push": {"concurrency": 2}}`, `{"push": {"url": "` + sink.url() + `"}}`, `{"push": {"secret": "` + pushSecret + `"}}`} {
@@ -45,7 +49,8 @@ func TestPushIsForAdminsAndKeepsItsSecrets(t *testing.T) {
 
 	for i, change := range []func() response{
 		func() response { return admin.ok("PUT", path, shown) },
-		func() response { return owner.ok("PUT", path, shown) },
+		func() response { return admin.ok("PUT", path, shownToOwner) },
+		func() response { return owner.ok("PUT", path, shownToOwner) },
 		func() response {
 			return owner.ok("PUT", path, `{"subscriptions": ["out/#"], "permission": "read-only"}`)
 		},

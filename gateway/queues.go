@@ -27,7 +27,8 @@ func idsOf(specs []*queueSpec) []queue.ID {
 	return ids
 }
 
-func (b *broker) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) {
+func (c *Caller) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) {
+	b, admin := c.b, c.standing().spec.Admin
 	stats, err := b.engine.Stats(idsOf(specs), detail)
 	if err != nil {
 		return nil, err
@@ -35,7 +36,7 @@ func (b *broker) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) 
 	infos := make([]QueueInfo, len(specs))
 	for i, spec := range specs {
 		infos[i] = QueueInfo{spec.Name, spec.Config, stats[i]}
-		infos[i].Push, infos[i].Stats.Push = spec.Config.Push.Redacted(), b.pushStats(spec.ID)
+		infos[i].Push, infos[i].Stats.Push = spec.Config.Push.Redacted(admin), b.pushStats(spec.ID)
 		if b.accountByID(spec.OwnerID) == nil {
 			infos[i].Owner = ""
 		}
@@ -43,8 +44,8 @@ func (b *broker) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) 
 	return infos, nil
 }
 
-func (b *broker) describeOne(spec *queueSpec) (QueueInfo, error) {
-	infos, err := b.describe([]*queueSpec{spec}, true)
+func (c *Caller) describeOne(spec *queueSpec) (QueueInfo, error) {
+	infos, err := c.describe([]*queueSpec{spec}, true)
 	if err != nil {
 		return QueueInfo{}, err
 	}
@@ -52,7 +53,7 @@ func (b *broker) describeOne(spec *queueSpec) (QueueInfo, error) {
 }
 
 // Queues lists, by name, the queues that the caller may see.
-func (c *Caller) Queues() ([]QueueInfo, error) { return c.b.describe(c.visibleQueues(), false) }
+func (c *Caller) Queues() ([]QueueInfo, error) { return c.describe(c.visibleQueues(), false) }
 
 func (c *Caller) visibleQueues() []*queueSpec {
 	s := c.standing()
@@ -74,7 +75,7 @@ func (c *Caller) Queue(name string) (QueueInfo, error) {
 	if err != nil {
 		return QueueInfo{}, err
 	}
-	return c.b.describeOne(spec)
+	return c.describeOne(spec)
 }
 
 // PutQueue makes a queue, or replaces its settings: those that the patch
@@ -124,7 +125,7 @@ func (c *Caller) editQueue(name string, edit func(*change) error) (QueueInfo, er
 	if err != nil {
 		return QueueInfo{}, err
 	}
-	return c.b.describeOne(spec)
+	return c.describeOne(spec)
 }
 
 // DeleteQueue deletes a queue; one that holds messages, only with force. If

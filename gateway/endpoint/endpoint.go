@@ -30,7 +30,7 @@ const (
 
 // Config is a queue's push setting. Once a queue has it, it never changes.
 type Config struct {
-	URL         string            `json:"url" secret:"true" doc:"Where messages are posted. Its user, password and query read back as REDACTED."`
+	URL         string            `json:"url" secret:"true" doc:"Where messages are posted. Its user, password and query read back as REDACTED, and so does its path for all but admins."`
 	Secret      string            `json:"secret,omitempty" secret:"true" doc:"Signs each request as Standard Webhooks does. It reads back as REDACTED."`
 	Headers     map[string]string `json:"headers,omitempty" secret:"true" doc:"Sent with each request. The values read back as REDACTED."`
 	Concurrency int               `json:"concurrency" doc:"The most requests open at once, up to 1,000; 8 unless set."`

@@ -68,7 +68,7 @@ func TestSecretsAreReadAsLibrariesReadThem(t *testing.T) {
 
 func TestRedactedCanBeWrittenBack(t *testing.T) {
 	stored := &Config{URL: "https://hush:hush%2F@b/a%2Fb?hush=hush", Secret: "hush", Headers: map[string]string{"A": "hush"}}
-	shown := stored.Redacted()
+	shown := stored.Redacted(true)
 	want := &Config{URL: "https://REDACTED@b/a%2Fb?REDACTED", Secret: Hidden, Headers: map[string]string{"A": Hidden}}
 	if !reflect.DeepEqual(shown, want) {
 		t.Fatalf("shown as %+v", shown)
@@ -83,9 +83,22 @@ func TestRedactedCanBeWrittenBack(t *testing.T) {
 		t.Errorf("an edit was restored as %+v, %v", got, err)
 	}
 
-	for _, copied := range []Config{{URL: "http://REDACTED@b"}, {URL: "http://b?REDACTED"}, {Secret: Hidden}, {Headers: shown.Headers}} {
+	for _, copied := range []Config{{URL: "http://REDACTED@b"}, {URL: "http://b?REDACTED"}, {URL: "http://b/REDACTED"}, {Secret: Hidden}, {Headers: shown.Headers}} {
 		if _, err := copied.Restored(nil); err == nil {
 			t.Errorf("%+v was taken though it stands for nothing", copied)
+		}
+	}
+}
+
+func TestOnlyAdminsSeeMoreThanTheHost(t *testing.T) {
+	for url, want := range map[string]string{
+		"https://b/hush/hush": "https://b/REDACTED", "http://b:81?hush": "http://b:81/REDACTED", "http://hush@b": "http://b/REDACTED",
+		"http://b": "http://b", "http://b/": "http://b/",
+	} {
+		stored := &Config{URL: url}
+		shown := stored.Redacted(false)
+		if got, err := shown.Restored(stored); shown.URL != want || err != nil || got.URL != url {
+			t.Errorf("%s is shown as %s, and restored as %+v, %v", url, shown.URL, got, err)
 		}
 	}
 }

@@ -11,8 +11,12 @@ import (
 // Hidden stands for a secret in what users read. Written back, it keeps that secret.
 const Hidden = "REDACTED"
 
-// Redacted returns a config that has compiled as users may see it. Nil gives nil.
-func (c *Config) Redacted() *Config {
+// hiddenPath stands for all of a URL but its scheme and host.
+const hiddenPath = "/" + Hidden
+
+// Redacted returns a config that has compiled as a user may see it. Only an
+// admin sees more of the URL than its host, since a path may be a token. Nil gives nil.
+func (c *Config) Redacted(admin bool) *Config {
 	if c == nil {
 		return nil
 	}
@@ -23,6 +27,9 @@ func (c *Config) Redacted() *Config {
 	}
 	if target.RawQuery != "" {
 		target.RawQuery = Hidden
+	}
+	if !admin && (target.User != nil || target.RequestURI() != "/") {
+		target = &url.URL{Scheme: target.Scheme, Host: target.Host, Path: hiddenPath}
 	}
 	shown.URL = target.String()
 	if c.Secret != "" {
@@ -45,6 +52,12 @@ func (c Config) Restored(old *Config) (*Config, error) {
 		return message.BadField(field, "%s stands for a value that this queue does not have; give the value itself", Hidden)
 	}
 	target, before := c.parsedURL(), old.parsedURL()
+	if target.Path == hiddenPath {
+		if c.URL != old.Redacted(false).URL {
+			return nil, unknown("url")
+		}
+		c.URL = old.URL
+	}
 	if target.User.String() == Hidden {
 		if before.User == nil {
 			return nil, unknown("url")
