@@ -179,20 +179,28 @@ func TestPushSparesTheBacklogWhileTheEndpointIsDown(t *testing.T) {
 	}
 }
 
-func TestPushGoesOnAfterEitherTimeout(t *testing.T) {
+func TestPushBacksOffAfterEitherTimeout(t *testing.T) {
 	t.Parallel()
-	for want, members := range map[string][2]string{"did not answer within": {`"timeout": "500ms",`, ""}, "ack_timeout": {"", `"ack_timeout": "500ms",`}} {
-		a := startBroker(t, embeddedSpool).api()
+	for _, patch := range []string{`{"push": {"timeout": "300ms"}}`, `{"ack_timeout": "300ms"}`} {
+		b := startBroker(t, embeddedSpool)
+		var up atomic.Bool
 		sink := startPushSink(t, func(p pushed, _ http.Header) int {
-			if p.attempt() == "1" {
+			if !up.Load() {
 				<-p.Context().Done()
 			}
 			return 200
 		})
-		a.putPushQueue(sink.url(), members[0], members[1]+`"redelivery_delay": 0,`)
-		a.publishOut(1, 1)
-		a.awaitStats("out", func(s queueStats) bool { return s.Dequeued == 1 })
-		expectPhrases(t, a.ok("GET", "/v1/queues/out", "").body, want, `"state":"active"`)
+		a := b.api()
+		a.putPushQueue(sink.url(), "", `"redelivery_delay": 0,`)
+		a.ok("PATCH", "/v1/queues/out", patch)
+		a.publishOut(8, 1)
+		paused := a.awaitPush("back off", func(s pushStats) bool { return s.State == "backing-off" })
+		expectPhrases(t, paused.LastError, "did not answer within 300ms")
+		up.Store(true)
+		a.awaitStats("out", func(s queueStats) bool { return s.Dequeued == 8 })
+		if strings.Contains(b.log(), "unbound") {
+			t.Errorf("after %s, a timeout unbound the push", patch)
+		}
 	}
 }
 

@@ -89,7 +89,7 @@ func (o *outlet) consume() error {
 	sending, abort := context.WithCancelCause(engine.Context())
 	defer abort(nil)
 	sink := outletSink{make(chan queue.Delivery, o.concurrency), abort}
-	options := queue.ConsumerOptions{Name: string(o.alert.Kind), User: outletUser, Window: queue.Shut, Serial: true}
+	options := queue.ConsumerOptions{Name: string(o.alert.Kind), User: outletUser, Window: queue.Shut, Serial: true, SelfTimed: true}
 	binding, err := engine.Bind(o.alert.Queue, options, sink)
 	if err != nil {
 		return err

@@ -20,7 +20,7 @@ type pushes struct {
 }
 
 type push struct {
-	config *endpoint.Config
+	to *endpoint.Endpoint
 	*outlet
 }
 
@@ -50,7 +50,7 @@ func (b *broker) updatePushes(queues []queue.ID) {
 	}
 	for _, id := range queues {
 		spec, old := b.queueByID(id), p.running[id]
-		if spec != nil && reflect.DeepEqual(spec.Config.Push, old.config) {
+		if spec != nil && reflect.DeepEqual(spec.settings.Endpoint, old.to) {
 			continue
 		}
 		if old.outlet != nil {
@@ -60,7 +60,7 @@ func (b *broker) updatePushes(queues []queue.ID) {
 		if spec != nil && spec.Config.Push != nil {
 			to := spec.settings.Endpoint
 			next := b.newOutlet(spec, queue.AlertPush, b.options.Push(spec.Name, to), to.Concurrency)
-			p.running[id] = push{spec.Config.Push, next}
+			p.running[id] = push{to, next}
 			p.unfinished.Go(func() { next.run(old.outlet) })
 		}
 	}

@@ -10,7 +10,8 @@ import (
 // Sender carries a queue's messages to somewhere outside Sluice. The gateway
 // runs it as one of the queue's consumers.
 type Sender interface {
-	// Send makes one attempt, and returns soon after ctx ends. It is called concurrently.
+	// Send makes one attempt, which it must itself end within the queue's
+	// ack_timeout, and returns soon after ctx ends. It is called concurrently.
 	Send(ctx context.Context, d *queue.Delivery) Sent
 	// Close follows the last Send.
 	Close()

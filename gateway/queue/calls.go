@@ -61,6 +61,8 @@ type ConsumerOptions struct {
 	AutoAck bool
 	// Serial keeps to one open message per key, where the queue keeps order.
 	Serial bool
+	// SelfTimed marks a consumer that fails its own messages at ack_timeout, and so is never unbound for it.
+	SelfTimed bool
 }
 
 // Sink takes a consumer's deliveries. Its methods run on the loop that drives

@@ -63,6 +63,9 @@ func (q *Queue) CancelPull(p *Pull) {
 }
 
 func (q *Queue) ackTimeout(c *consumer) int64 {
+	if c.SelfTimed {
+		return 0
+	}
 	if c.sink != nil {
 		return int64(q.Settings.AckTimeout)
 	}

@@ -22,7 +22,7 @@ type Settings struct {
 	Config
 	// Filters is Subscriptions, parsed.
 	Filters topics.Set
-	// Endpoint is Push, parsed, or nil.
+	// Endpoint is Push, parsed, or nil. Its timeout is at most AckTimeout.
 	Endpoint *endpoint.Endpoint
 
 	selector                   *selector.Selector
@@ -71,7 +71,10 @@ func Compile(c Config) (*Settings, error) {
 		if s.Endpoint, err = endpoint.Compile(*c.Push); err != nil {
 			return nil, message.BadField("push", "%v", err)
 		}
-		s.Push = &s.Endpoint.Config
+		s.Push = new(s.Endpoint.Config)
+		if c.AckTimeout > 0 {
+			s.Endpoint.Timeout = min(s.Endpoint.Timeout, c.AckTimeout)
+		}
 	}
 	return s, nil
 }
