@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/httpapi/push"
 	"github.com/sluice/sluice/httpapi/wire"
 )
 
@@ -61,7 +62,7 @@ func (c call) publishOne(topic string) (err error) {
 }
 
 func (c call) readHeaders(m *wire.Message) error {
-	for name, values := range c.r.Header {
+	for name, values := range push.AsPublish(c.r.Header) {
 		var err error
 		switch value := values[0]; name {
 		case "Content-Type":

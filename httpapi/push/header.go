@@ -23,6 +23,8 @@ const (
 	maxTextLines = 48
 )
 
+const propertyHeader = "Sluice-Property-"
+
 var (
 	userAgent   = []string{"Sluice"}
 	unknownType = []string{"application/octet-stream"}
@@ -118,7 +120,7 @@ func (h *lines) addProperty(name, text string) {
 	if strings.EqualFold(name, "traceparent") || strings.EqualFold(name, "tracestate") {
 		plain = printable
 	} else {
-		name = "Sluice-Property-" + escape(name, inName)
+		name = propertyHeader + escape(name, inName)
 	}
 	name, value := http.CanonicalHeaderKey(name), escape(text, plain)
 	switch earlier := h.header[name]; {
