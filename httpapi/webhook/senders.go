@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"cmp"
 	"net/http"
 	"strings"
@@ -89,7 +90,8 @@ func isSlackProbe(r *request) bool {
 		return false
 	}
 	sent, err := r.body.sent()
-	return err == nil && (&document{payload: sent}).form("ssl_check") == "1"
+	// A form has no bare quote. JSON has, and may hold the probe's text in a string.
+	return err == nil && !bytes.ContainsRune(sent, '"') && (&document{payload: sent}).form("ssl_check") == "1"
 }
 
 func greetSlack(w http.ResponseWriter, r *request) bool {

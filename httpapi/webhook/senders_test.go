@@ -174,3 +174,15 @@ func TestLargeBodiesWaitForTheBudgetAndSmallOnesDoNot(t *testing.T) {
 		}
 	})
 }
+
+func TestNoSlackEventPassesForTheProbe(t *testing.T) {
+	for text, want := range map[string]bool{
+		"ssl_check=1&token=x": true, "token=x&ssl_check=1": true, `{"text": "a&ssl_check=1&b"}`: false, "text=a%26ssl_check%3D1": false,
+	} {
+		r := &request{Request: httptest.NewRequest(http.MethodPost, "/", strings.NewReader(text))}
+		r.body = newBodies(1024).open(httptest.NewRecorder(), r.Request)
+		if got := isSlackProbe(r); got != want {
+			t.Errorf("%s: got %v", text, got)
+		}
+	}
+}
