@@ -175,3 +175,14 @@ func TestWebhookHandshakesAndAnswers(t *testing.T) {
 		t.Errorf("two of Shopify's topics under one event id: %+v", s)
 	}
 }
+
+func TestATokenReachesNoPropertyUnderAnyName(t *testing.T) {
+	t.Parallel()
+	a := startBroker(t, embeddedSpool).api()
+	a.ok("PUT", "/v1/webhooks/t", `{"verify": "token", "secrets": ["hush/hush", "hush"], "header": "Ce-Pass"}`)
+	a.ok("POST", "/hooks/t", "", "Ce-Pass: hush", "Ce-Specversion: 1.0", "Ce-Id: 1", "Ce-Source: s", "Ce-Type: access_token.made",
+		"Ce-Copy: hush", "X-Key: Key hush/hush", "X-Query: t=hush%2Fhush", "X-Original-Uri: /hooks/t?access%5Ftoken=hush", "X-Kept: yes")
+	stored := a.ok("GET", "/v1/queues/t_unrouted/messages", "").body
+	expectNoSecret(t, stored)
+	expectPhrases(t, stored, `"x-kept":"yes"`, `"ce-type":"access_token.made"`)
+}

@@ -8,6 +8,8 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"hash"
+	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -124,4 +126,18 @@ func (s *Spec) IsCredential(name string) bool {
 		start, previous = i+1, word
 	}
 	return false
+}
+
+// HoldsToken reports whether text of a verified request gives its token away,
+// as when a proxy copies the URL into a header of its own.
+func (h *Hook) HoldsToken(text string) bool {
+	const accidental = 8 // A shorter token may be part of any text by chance.
+	const parameter = "access_token="
+	if h.Spec.Verify != Token {
+		return strings.Contains(text, parameter)
+	}
+	decoded, _ := url.QueryUnescape(text) // What cannot be decoded is no URL.
+	return strings.Contains(text, parameter) || strings.Contains(decoded, parameter) || slices.ContainsFunc(h.Spec.Secrets, func(token string) bool {
+		return text == token || len(token) >= accidental && (strings.Contains(text, token) || strings.Contains(decoded, token))
+	})
 }

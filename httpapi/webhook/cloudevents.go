@@ -194,7 +194,9 @@ func (r *request) describe(m *message.Message, e *event.Event, decode func(strin
 	}
 	var attributes []message.Property
 	add := func(name string, value any) {
-		if text, err := types.Format(value); err == nil && text != "" && len(name) < maxText/2 && !r.hook.Spec.IsCredential(name) {
+		text, err := types.Format(value)
+		secret := r.hook.Spec.IsCredential(attributePrefix+name) || r.hook.HoldsToken(text)
+		if err == nil && text != "" && len(name) < maxText/2 && !secret {
 			attributes = append(attributes, message.Property{Name: attributePrefix + name, Value: asProperty(decode(text))})
 		}
 	}

@@ -23,8 +23,7 @@ func (r *request) properties() []message.Property {
 			continue
 		}
 		for _, value := range values {
-			// Proxies copy the URL, with its token, into headers of their own.
-			if !strings.Contains(value, "access_token") {
+			if !r.hook.HoldsToken(value) {
 				properties = append(properties, message.Property{Name: name, Value: asProperty(value)})
 			}
 		}
