@@ -70,8 +70,13 @@ func (b *broker) identifyJWT(c *Credentials) (*account, error) {
 		verified = &verifiedJWTs{ends: now.Add(trustedFor)}
 		b.subjects.verified.Store(verified)
 	}
-	if known, ok := verified.Load(c.Token); ok && now.Before(known.(*account).expires) && known.(*account).ctx.Err() == nil {
-		return known.(*account), nil
+	if known, ok := verified.Load(c.Token); ok {
+		a := known.(*account)
+		s := a.standing.Load()
+		// If another token has spoken for the subject since, this one's rights must be recorded again.
+		if subject := b.accountByID(s.spec.ID); subject != nil && subject.standing.Load() == s && now.Before(a.expires) {
+			return a, nil
+		}
 	}
 	grant, subject, err := b.options.Issuer.Check(c.Token)
 	if subject != "" {
