@@ -18,11 +18,13 @@ const alertTopicPrefix = "$SYS/sluice/alerts/"
 
 // Alert is an alert that is open or, on its topic, one that was just raised or cleared.
 type Alert struct {
-	Queue  string          `json:"queue"`
+	Queue  string          `json:"queue" doc:"For an admin without a tenant, that of a tenant is written tenant/queue."`
 	Kind   queue.AlertKind `json:"kind"`
 	State  string          `json:"state" enum:"raised,cleared"`
 	Detail string          `json:"detail"`
 	At     time.Time       `json:"at"`
+
+	tenant string
 }
 
 type alertKey struct {
@@ -40,7 +42,7 @@ type alertBoard struct {
 func (a *alertBoard) init() { a.open, a.news = map[alertKey]Alert{}, make(chan Alert, 4096) }
 
 func (a *alertBoard) note(event queue.Alert) {
-	key, alert := alertKey{event.Queue, event.Kind}, Alert{event.Name, event.Kind, "cleared", event.Detail, time.Now().UTC()}
+	key, alert := alertKey{event.Queue, event.Kind}, Alert{event.Name, event.Kind, "cleared", event.Detail, time.Now().UTC(), nameOf(event.Tenant)}
 	a.mu.Lock()
 	if delete(a.open, key); event.Raised {
 		alert.State = "raised"
@@ -55,7 +57,7 @@ func (a *alertBoard) note(event queue.Alert) {
 
 func (b *broker) announceAlerts() {
 	ctx := b.engine.Context()
-	publisher := b.self.NewPublisher(Answered, func([]*Publication) {})
+	publishers := map[*tenant]*Publisher{}
 	for {
 		var alert Alert
 		select {
@@ -70,10 +72,14 @@ func (b *broker) announceAlerts() {
 		if alert.State == "raised" {
 			level = slog.LevelWarn
 		}
-		b.log.Log(ctx, level, "alert "+alert.State, "queue", alert.Queue, "kind", alert.Kind, "detail", alert.Detail)
+		t := b.tenant(alert.tenant)
+		if publishers[t] == nil {
+			publishers[t] = t.self.NewPublisher(Answered, func([]*Publication) {})
+		}
+		t.log.Log(ctx, level, "alert "+alert.State, "queue", alert.Queue, "kind", alert.Kind, "detail", alert.Detail)
 		payload, err := json.Marshal(alert)
 		if m := (&message.Message{Topic: alertTopicPrefix + alert.Queue, Payload: payload, QoS: 1, ContentType: "application/json"}); err == nil && topics.ValidateTopic(m.Topic) == nil {
-			_ = publisher.Publish([]*Publication{{Message: m, Unheard: true}}) // it fails only as the broker ends
+			_ = publishers[t].Publish([]*Publication{{Message: m, Unheard: true}}) // it fails only as the broker ends
 		}
 	}
 }
@@ -83,6 +89,10 @@ func (c *Caller) Alerts() []Alert {
 	s, board, alerts := c.standing(), &c.b.alerts, []Alert{}
 	board.mu.Lock()
 	for key, alert := range board.open {
+		if !c.oversees(c.b.tenant(alert.tenant)) {
+			continue
+		}
+		alert.Queue = c.nameFor(alert.tenant, alert.Queue)
 		if spec := c.b.queueByID(key.queue); s.spec.Admin || spec != nil && s.may(spec, access.ReadOnly) {
 			alerts = append(alerts, alert)
 		}

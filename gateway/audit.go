@@ -31,10 +31,10 @@ func (c *Caller) actor() actor {
 	return who
 }
 
-// manage is [broker.manage] for a change that the caller answers for.
+// manage is [tenant.manage] for a change that the caller answers for.
 func (c *Caller) manage(edit func(*change) error) error {
 	who := c.actor()
-	return c.b.manage(func(ch *change) error {
+	return c.tenant().manage(func(ch *change) error {
 		ch.by = who
 		return edit(ch)
 	})
@@ -64,7 +64,7 @@ func (b *broker) audit(level slog.Level, who actor, line auditLine) {
 // audited records an action outside the catalogue unless it failed, and returns err.
 func (c *Caller) audited(err error, action, target string, more ...slog.Attr) error {
 	if err == nil {
-		c.b.audit(slog.LevelInfo, c.actor(), auditLine{action, target, more})
+		c.b.audit(slog.LevelInfo, c.actor(), auditLine{action, access.Qualify(c.Tenant(), target), more})
 	}
 	return err
 }
@@ -85,6 +85,9 @@ func (b *broker) auditLogin(c Credentials, err error) {
 func (c *change) audit() {
 	var lines []auditLine
 	c.b.mu.RLock()
+	for t, limits := range c.tenants {
+		lines = append(lines, lineOf("tenant", t.name, t.stored.Load(), limits))
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.users)) {
 		var old *userSpec
 		if a := c.b.users[name]; a != nil {
@@ -92,13 +95,13 @@ func (c *change) audit() {
 		}
 		lines = appendUserEdit(lines, name, old, c.users[name])
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.queues)) {
-		if !strings.HasPrefix(name, temporaryPrefix) { // those are part of a connection
-			lines = append(lines, lineOf("queue", name, c.b.queues[name].load(), c.queues[name]))
+	for _, at := range slices.SortedFunc(maps.Keys(c.queues), place.compare) {
+		if !strings.HasPrefix(at.name, temporaryPrefix) { // those are part of a connection
+			lines = append(lines, lineOf("queue", at.String(), at.tenant.queues[at.name].load(), c.queues[at]))
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(c.webhooks)) {
-		lines = append(lines, lineOf("webhook", name, c.b.webhooks[name], c.webhooks[name]))
+	for _, at := range slices.SortedFunc(maps.Keys(c.webhooks), place.compare) {
+		lines = append(lines, lineOf("webhook", at.String(), at.tenant.webhooks[at.name], c.webhooks[at]))
 	}
 	c.b.mu.RUnlock()
 	for _, line := range lines {
@@ -108,7 +111,7 @@ func (c *change) audit() {
 
 func appendUserEdit(lines []auditLine, name string, old, next *userSpec) []auditLine {
 	before := len(lines)
-	if old != nil && next != nil {
+	if old != nil && next != nil && old.ID == next.ID {
 		for _, edit := range []struct {
 			action      string
 			has, hasNot []access.Token
@@ -143,7 +146,7 @@ func changedFields(old, next reflect.Value) (names []string) {
 		field := old.Type().Field(i)
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch {
-		case !field.IsExported() || strings.HasSuffix(name, "_id"):
+		case !field.IsExported() || strings.HasSuffix(name, "_id") || name == "grants":
 		case field.Type.Kind() == reflect.Struct && (field.Anonymous || name == "config"):
 			names = append(names, changedFields(old.Field(i), next.Field(i))...)
 		case !reflect.DeepEqual(old.Field(i).Interface(), next.Field(i).Interface()):

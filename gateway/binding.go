@@ -73,12 +73,12 @@ func (c *Client) bind(key bindingKey, terms outbox.Terms, bind binder) (err erro
 // now. One that joined a group before a queue took its name is bound to both,
 // so that what the group holds is still delivered.
 func (c *Client) attach(sub *subscription) error {
-	b, terms := c.caller.b, sub.loadTerms()
+	b, t, terms := c.caller.b, c.session.tenant, sub.loadTerms()
 	if sub.name == "" {
 		return nil
 	}
-	if sub.group != nil || sub.shared() && b.findQueue(sub.name) == nil {
-		if sub.selectorText != "" && b.findQueue(sub.name) == nil {
+	if sub.group != nil || sub.shared() && t.findQueue(sub.name) == nil {
+		if sub.selectorText != "" && t.findQueue(sub.name) == nil {
 			return errSelectorNeedsQueue
 		}
 		if err := c.caller.standing().checkGroup(sub.filter); err != nil {
@@ -87,7 +87,7 @@ func (c *Client) attach(sub *subscription) error {
 		if sub.group == nil {
 			b.join(sub, 0)
 		}
-		if err := c.bind(bindingKey{sub, outbox.Group}, terms, c.binderOf(sub.group.queue)); err != nil || b.findQueue(sub.name) == nil {
+		if err := c.bind(bindingKey{sub, outbox.Group}, terms, c.binderOf(sub.group.queue)); err != nil || t.findQueue(sub.name) == nil {
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ func (c *Client) attach(sub *subscription) error {
 		if options.Selector, err = selector.Parse(sub.selectorText); err != nil {
 			return nil, err
 		}
-		if !sub.shared() && b.findQueue(sub.name) == nil {
+		if !sub.shared() && t.findQueue(sub.name) == nil {
 			if err := c.createQueue(sub.name, options); err != nil {
 				return nil, err
 			}
@@ -148,7 +148,7 @@ const maxTemporaries = 100
 
 // createQueue makes the queue that a $queue subscription names.
 func (c *Client) createQueue(name string, consumer queue.ConsumerOptions) error {
-	b, s := c.caller.b, c.caller.standing()
+	t, s := c.session.tenant, c.caller.standing()
 	temporary := strings.HasPrefix(name, temporaryPrefix)
 	var made *queueSpec
 	err := c.caller.manage(func(ch *change) error {
@@ -162,11 +162,14 @@ func (c *Client) createQueue(name string, consumer queue.ConsumerOptions) error 
 		case len(c.temporary) == maxTemporaries:
 			return message.Errorf(message.QuotaExceeded, "a connection may make %d temporary queues", maxTemporaries)
 		}
-		made = b.newQueueSpec(name)
+		if err := t.checkRoomForQueue(); err != nil {
+			return err
+		}
+		made = t.newQueueSpec(name)
 		made.holder, made.OwnerID, made.Config.Owner = c, s.spec.ID, s.spec.Name
 		made.Config.Durable, made.Config.DeadQueue, made.Config.AllowQoS0 = false, queue.NoDeadQueue, true
-		made.Config.Quota = b.sessions.sessionSettings.Quota
-		ch.queues[name] = made
+		made.Config.Quota = t.b.sessions.sessionSettings.Quota
+		ch.queues[made.place()] = made
 		return made.compile()
 	})
 	if err == nil && made != nil {
@@ -184,7 +187,7 @@ func (c *Client) dropTemporaries() error {
 			c.caller.b.forget(c.session, sub)
 		}
 	}
-	return c.caller.b.manage(func(ch *change) error {
+	return c.session.tenant.manage(func(ch *change) error {
 		for _, spec := range c.temporary {
 			_ = ch.deleteQueue(spec, true) // somebody may have deleted it already
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/sluice/sluice/gateway/retained"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/observability"
-	"github.com/sluice/sluice/topics"
 )
 
 // broker is everything that was loaded from the spool, and ends with its engine.
@@ -21,8 +20,6 @@ type broker struct {
 	engine   *shard.Engine
 	// tracer is nil unless traces are exported.
 	tracer *observability.Tracer
-	// self is the broker as a caller.
-	self *Caller
 	// workers end soon after the engine does.
 	workers sync.WaitGroup
 
@@ -32,21 +29,20 @@ type broker struct {
 	// is in place, so that a revocation finds it.
 	granting sync.RWMutex
 	catalogue
-	routes   topics.Index[*route]
+	tenants  tenants
 	sessions sessions
 	subjects subjects
-	retained *retained.Set
 
 	alerts    alertBoard
 	undertake undertaker
 	movers    movers
 	pushes    pushes
-	counters  counters
 }
 
 func openBroker(ctx context.Context, options Options, verifier *access.Verifier) (*broker, error) {
 	b := &broker{options: options, log: options.Log, verifier: verifier, tracer: options.Telemetry.Tracer}
 	b.alerts.init()
+	b.tenants.byName = map[string]*tenant{}
 	engine, err := shard.Open(ctx, shard.Options{
 		Spool: options.Spool, SpoolLimit: options.SpoolLimit, OnAlert: b.alerts.note, OnDying: b.buryLater,
 		OnEvent: b.eventTracer(), OnCommit: options.Telemetry.RecordCommit,
@@ -55,8 +51,6 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 		return nil, err
 	}
 	b.engine = engine
-	b.self = &Caller{b: b, account: &account{ctx: engine.Context()}}
-	b.self.account.standing.Store(operator)
 	stop := context.AfterFunc(ctx, engine.Close)
 	defer stop()
 	if err := b.load(engine.Context()); err != nil {
@@ -74,6 +68,9 @@ func (b *broker) load(ctx context.Context) error {
 	if err := b.sessions.init(b.options.SessionQuota); err != nil {
 		return err
 	}
+	if err := b.loadTenants(ctx); err != nil {
+		return err
+	}
 	named, err := b.loadCatalogue(ctx)
 	if err != nil {
 		return err
@@ -85,7 +82,7 @@ func (b *broker) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.retained, err = retained.Load(ctx, b.options.Spool); err != nil {
+	if err := retained.Load(ctx, b.options.Spool, func(name string) *retained.Set { return b.tenant(name).retained }); err != nil {
 		return err
 	}
 	unnamed, cutOff, err := b.loadSessions(ctx)

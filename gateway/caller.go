@@ -10,8 +10,9 @@ import (
 )
 
 // account is a user's presence in a running broker. It ends when the user is
-// removed or given another password, and its callers end with it.
+// removed, moved or given another password, and its callers end with it.
 type account struct {
+	tenant   *tenant
 	standing atomic.Pointer[standing]
 	ctx      context.Context
 	end      context.CancelCauseFunc
@@ -22,18 +23,8 @@ type account struct {
 	pace *pace
 }
 
-// standing is what a user may do under one client id, at one time.
-type standing struct {
-	spec *userSpec
-	*access.Rights
-}
-
-func newStanding(spec *userSpec, client string) *standing {
-	return &standing{spec, spec.Rights(client)}
-}
-
 func (b *broker) newAccount(spec *userSpec) *account {
-	a := &account{pace: new(pace)}
+	a := &account{tenant: b.tenant(spec.Tenant), pace: new(pace)}
 	a.ctx, a.end = context.WithCancelCause(b.engine.Context())
 	a.standing.Store(newStanding(spec, ""))
 	return a
@@ -45,7 +36,7 @@ func (b *broker) installUser(name string, spec *userSpec) {
 	defer func() { b.installTokens(old, b.users[name]) }()
 	if a := b.users[name]; a != nil {
 		old = a.standing.Load().spec
-		if spec != nil && spec.PasswordHash == old.PasswordHash {
+		if spec != nil && spec.ID == old.ID && spec.PasswordHash == old.PasswordHash {
 			a.standing.Store(newStanding(spec, ""))
 			return
 		}
@@ -64,7 +55,7 @@ func (b *broker) installUser(name string, spec *userSpec) {
 func (a *account) revoke() { a.revokeFor(errLoggedOut) }
 
 func (a *account) revokeFor(reason error) {
-	a.standing.Store(newStanding(&userSpec{User: access.User{Name: a.standing.Load().spec.Name}}, ""))
+	a.standing.Store(a.standing.Load().stripped())
 	a.end(reason)
 }
 
@@ -86,6 +77,8 @@ type Caller struct {
 	client  string
 	address string
 	own     atomic.Pointer[standing]
+	// visited is the tenant that an operator has picked, or nil.
+	visited *tenant
 }
 
 // OpenMode reports whether anyone may call as an admin, without logging in.
@@ -97,11 +90,14 @@ func (c *Caller) Context() context.Context { return c.account.ctx }
 // Name is the user's, and empty in open mode.
 func (c *Caller) Name() string { return c.standing().spec.Name }
 
-// Admin reports whether the user may do everything.
+// Admin reports whether the user may do everything in the tenant that it acts in.
 func (c *Caller) Admin() bool { return c.standing().spec.Admin }
 
 func (c *Caller) standing() *standing {
 	shared := c.account.standing.Load()
+	if c.visited != nil && !shared.operates() {
+		return shared.stripped()
+	}
 	if c.client == "" || shared.spec.Admin {
 		return shared
 	}
@@ -113,50 +109,13 @@ func (c *Caller) standing() *standing {
 	return own
 }
 
-func (s *standing) needAdmin(action string) error {
-	if s.spec.Admin {
-		return nil
-	}
-	return message.Errorf(message.Forbidden, "only an admin may %s", action)
-}
-
-func (s *standing) owns(q *queueSpec) bool {
-	return s.spec.Admin || s.spec.ID != 0 && s.spec.ID == q.OwnerID
-}
-
-func (s *standing) may(q *queueSpec, needed access.Permission) bool {
-	return s.owns(q) || s.spec.ID != 0 && q.Config.Permission.Allows(needed)
-}
-
-func (s *standing) check(q *queueSpec, needed access.Permission) error {
-	if s.may(q, needed) {
-		return nil
-	}
-	return message.Errorf(message.Forbidden, "user %q needs to own queue %s, or its permission to be %s or more", s.spec.Name, q.Name, needed)
-}
-
-func (s *standing) checkOwner(q *queueSpec, action string) error {
-	if s.owns(q) {
-		return nil
-	}
-	return message.Errorf(message.Forbidden, "only the owner of queue %s or an admin may %s", q.Name, action)
-}
-
-// checkSender is the rule for putting messages straight into a queue. Any user may reply to a temporary one.
-func (s *standing) checkSender(q *queueSpec) error {
-	if s.owns(q) || s.CanPublishToQueue(q.Name) || q.holder != nil && s.spec.ID != 0 {
-		return nil
-	}
-	return message.Errorf(message.Forbidden, "user %q needs to own queue %s, or a publish right on $queue/%[2]s", s.spec.Name, q.Name)
-}
-
 func noSuchQueue(name string) error {
 	return message.Errorf(message.NotFound, "there is no queue named %.200q", name)
 }
 
 // queue returns a named queue on which the caller has a permission.
 func (c *Caller) queue(name string, needed access.Permission) (*queueSpec, error) {
-	spec := c.b.findQueue(name)
+	spec := c.tenant().findQueue(name)
 	if spec == nil {
 		return nil, noSuchQueue(name)
 	}

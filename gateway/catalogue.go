@@ -13,22 +13,21 @@ import (
 	"github.com/sluice/sluice/topics"
 )
 
-// The catalogue's tables hold JSON, by name.
+// The catalogue's tables hold JSON, by name or tenant/name.
 var (
 	usersTable  = spool.Name{Key: "users"}
 	queuesTable = spool.Name{Key: "queues"}
 )
 
-// catalogue is the users, named queues and webhooks. Only a [change] writes it.
+// catalogue is the users and, with the maps of each [tenant], the named queues
+// and webhooks. Only a [change] writes it.
 type catalogue struct {
 	mu        sync.RWMutex
 	users     map[string]*account
 	usersByID map[uint64]*account
 	// tokens are by digest.
 	tokens     map[string]*account
-	queues     map[string]*route
 	queuesByID map[queue.ID]*route
-	webhooks   map[string]*Webhook
 	// anyone is the account of every caller in open mode, and otherwise nil.
 	anyone *account
 }
@@ -49,19 +48,26 @@ type queueSpec struct {
 	OwnerID uint64 `json:"owner_id,omitempty"`
 	// DeadID is the queue that dead_queue meant when its author's rights were checked.
 	DeadID queue.ID `json:"dead_id,omitempty"`
+	// DeadAuthor, unless 0, is the user whose rights let dead_queue be named.
+	DeadAuthor uint64 `json:"dead_author_id,omitempty"`
+	// Grants are the widenings that depend on users' rights.
+	Grants []grant `json:"grants,omitempty"`
 	// Automatic marks a dead message queue that was made on first need.
 	Automatic   bool         `json:"automatic,omitempty"`
 	MadeByAdmin bool         `json:"made_by_admin,omitempty"`
 	Config      queue.Config `json:"config"`
 
+	tenant   *tenant
 	settings *queue.Settings
 	// holder is the connection that a temporary queue ends with.
 	holder *Client
 }
 
 func (s *queueSpec) definition() queue.Definition {
-	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings, Temporary: s.holder != nil}
+	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings, Tenant: s.tenant.holdings, Temporary: s.holder != nil}
 }
+
+func (s *queueSpec) place() place { return place{s.tenant, s.Name} }
 
 // route is a queue as topics lead to it.
 type route struct {
@@ -70,8 +76,7 @@ type route struct {
 
 func (b *broker) loadCatalogue(ctx context.Context) (queues []queue.Definition, err error) {
 	b.users, b.usersByID = map[string]*account{}, map[uint64]*account{}
-	b.tokens = map[string]*account{}
-	b.queues, b.queuesByID = map[string]*route{}, map[queue.ID]*route{}
+	b.tokens, b.queuesByID = map[string]*account{}, map[queue.ID]*route{}
 	err = b.options.Spool.Each(ctx, usersTable, func(name string, stored []byte) error {
 		spec := &userSpec{}
 		if err := json.Unmarshal(stored, spec); err != nil {
@@ -85,7 +90,7 @@ func (b *broker) loadCatalogue(ctx context.Context) (queues []queue.Definition, 
 	}
 	b.updateOpenMode()
 	err = b.options.Spool.Each(ctx, queuesTable, func(name string, stored []byte) error {
-		spec := &queueSpec{Config: queue.Defaults()}
+		spec := &queueSpec{tenant: b.placeOfKey(name).tenant, Config: queue.Defaults()}
 		spec.Config.Alerts = queue.Thresholds{} // one that is left out is off
 		err := json.Unmarshal(stored, spec)
 		if err == nil {
@@ -94,7 +99,7 @@ func (b *broker) loadCatalogue(ctx context.Context) (queues []queue.Definition, 
 		if err != nil {
 			return fmt.Errorf("the stored queue %q: %w", name, err)
 		}
-		b.installQueue(name, spec)
+		spec.tenant.installQueue(spec.Name, spec)
 		queues = append(queues, spec.definition())
 		return nil
 	})
@@ -102,8 +107,8 @@ func (b *broker) loadCatalogue(ctx context.Context) (queues []queue.Definition, 
 }
 
 // installQueue puts a stored change to work; a nil spec removes the queue.
-func (b *broker) installQueue(name string, spec *queueSpec) {
-	r := b.queues[name]
+func (t *tenant) installQueue(name string, spec *queueSpec) {
+	b, r := t.b, t.queues[name]
 	var before, after topics.Set
 	if r == nil {
 		r = &route{}
@@ -111,40 +116,40 @@ func (b *broker) installQueue(name string, spec *queueSpec) {
 		before = r.spec.Load().settings.Filters
 	}
 	if spec == nil {
-		delete(b.queues, name)
+		delete(t.queues, name)
 		delete(b.queuesByID, r.spec.Load().ID)
 	} else {
 		r.spec.Store(spec)
-		b.queues[name], b.queuesByID[spec.ID], after = r, r, spec.settings.Filters
+		t.queues[name], b.queuesByID[spec.ID], after = r, r, spec.settings.Filters
 	}
-	b.reroute(r, before, after)
+	t.reroute(r, before, after)
 }
 
 // reroute changes a queue's filters while traffic flows. Throughout, a topic
 // that both sets take still reaches it, and one that neither takes never does.
-func (b *broker) reroute(r *route, before, after topics.Set) {
+func (t *tenant) reroute(r *route, before, after topics.Set) {
 	kept := make(map[string]bool, len(after))
 	for _, excluding := range []bool{true, false} {
 		for _, f := range after {
 			if f.Excludes() == excluding {
 				kept[f.String()] = true
-				b.routes.Add(f, r)
+				t.routes.Add(f, r)
 			}
 		}
 	}
 	for _, excluding := range []bool{false, true} {
 		for _, f := range before {
 			if f.Excludes() == excluding && !kept[f.String()] {
-				b.routes.Remove(f, r)
+				t.routes.Remove(f, r)
 			}
 		}
 	}
 }
 
-func (b *broker) findQueue(name string) *queueSpec {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	return b.queues[name].load()
+func (t *tenant) findQueue(name string) *queueSpec {
+	t.b.mu.RLock()
+	defer t.b.mu.RUnlock()
+	return t.queues[name].load()
 }
 
 func (b *broker) queueByID(id queue.ID) *queueSpec {

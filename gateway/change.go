@@ -16,37 +16,58 @@ import (
 // to work as one. Its lookups see the catalogue as the edits would leave it.
 type change struct {
 	b *broker
+	// t is where names of queues and webhooks are looked up.
+	t *tenant
 	// A nil spec is a removal.
+	tenants  map[*tenant]*access.Tenant
 	users    map[string]*userSpec
-	queues   map[string]*queueSpec
-	webhooks map[string]*Webhook
+	queues   map[place]*queueSpec
+	webhooks map[place]*Webhook
 	// force lets it delete queues that hold messages.
 	force bool
 	by    actor
 }
 
 // manage makes one change, unless edit fails.
-func (b *broker) manage(edit func(*change) error) error {
-	b.managing.Lock()
-	defer b.managing.Unlock()
-	return b.apply(edit)
+func (t *tenant) manage(edit func(*change) error) error {
+	t.b.managing.Lock()
+	defer t.b.managing.Unlock()
+	return t.apply(edit)
 }
 
 // apply is manage for one who holds the lock.
-func (b *broker) apply(edit func(*change) error) error {
-	c := &change{b: b, by: byBroker, users: map[string]*userSpec{}, queues: map[string]*queueSpec{}, webhooks: map[string]*Webhook{}}
-	if err := edit(c); err != nil || len(c.users)+len(c.queues)+len(c.webhooks) == 0 {
+func (t *tenant) apply(edit func(*change) error) error {
+	c := &change{
+		b: t.b, t: t, by: byBroker, tenants: map[*tenant]*access.Tenant{},
+		users: map[string]*userSpec{}, queues: map[place]*queueSpec{}, webhooks: map[place]*Webhook{},
+	}
+	if err := edit(c); err != nil || len(c.tenants)+len(c.users)+len(c.queues)+len(c.webhooks) == 0 {
+		return err
+	}
+	c.addTenants()
+	withdrawn, err := c.withdraw()
+	if err != nil {
 		return err
 	}
 	stored, err := c.encode()
 	if err != nil {
 		return err
 	}
-	if err := b.engine.Change(stored).Wait(); err != nil {
+	if err := t.b.engine.Change(stored).Wait(); err != nil {
 		return err
 	}
 	c.audit()
+	for _, w := range withdrawn {
+		w.log()
+	}
 	return c.install()
+}
+
+// in returns the same change, with another tenant's names.
+func (c *change) in(t *tenant) *change {
+	there := *c
+	there.t = t
+	return &there
 }
 
 func (c *change) user(name string) *userSpec {
@@ -60,15 +81,24 @@ func (c *change) user(name string) *userSpec {
 }
 
 func (c *change) queue(name string) *queueSpec {
-	if spec, edited := c.queues[name]; edited {
+	if spec, edited := c.queues[place{c.t, name}]; edited {
 		return spec
 	}
-	return c.b.findQueue(name)
+	return c.t.findQueue(name)
 }
 
 func (c *change) encode() (stored shard.Change, err error) {
 	record := func(table spool.Name, name string, value []byte) {
 		stored.Records = append(stored.Records, shard.Record{Table: table, Key: name, Value: value})
+	}
+	for t, limits := range c.tenants {
+		var value []byte
+		if limits != nil {
+			if value, err = json.Marshal(limits); err != nil {
+				return stored, err
+			}
+		}
+		record(tenantsTable, t.name, value)
 	}
 	for name, spec := range c.users {
 		var value []byte
@@ -79,8 +109,8 @@ func (c *change) encode() (stored shard.Change, err error) {
 		}
 		record(usersTable, name, value)
 	}
-	for name, spec := range c.queues {
-		old := c.b.findQueue(name)
+	for at, spec := range c.queues {
+		old := at.tenant.findQueue(at.name)
 		if spec == nil {
 			stored.Drop = append(stored.Drop, shard.Drop{Queue: old.ID, Force: c.force})
 		} else {
@@ -91,9 +121,9 @@ func (c *change) encode() (stored shard.Change, err error) {
 			if err != nil {
 				return stored, err
 			}
-			record(queuesTable, name, value)
+			record(queuesTable, at.String(), value)
 		} else if old != nil && old.Config.Durable {
-			record(queuesTable, name, nil)
+			record(queuesTable, at.String(), nil)
 		}
 	}
 	err = c.encodeWebhooks(&stored)
@@ -105,14 +135,17 @@ func (c *change) install() error {
 	var narrowed, pushing []queue.ID
 	usersChanged := false
 	b.mu.Lock()
+	for t, limits := range c.tenants {
+		t.install(limits)
+	}
 	for name, spec := range c.users {
 		usersChanged = usersChanged || b.users[name] != nil || b.anyone != nil
 		b.installUser(name, spec)
 	}
 	b.updateOpenMode()
 	c.installWebhooks()
-	for name, spec := range c.queues {
-		old := b.queues[name].load()
+	for at, spec := range c.queues {
+		old := at.tenant.queues[at.name].load()
 		if old != nil && spec != nil && (old.OwnerID != spec.OwnerID || old.Config.Permission != spec.Config.Permission) {
 			narrowed = append(narrowed, spec.ID)
 		}
@@ -121,7 +154,7 @@ func (c *change) install() error {
 				pushing = append(pushing, version.ID)
 			}
 		}
-		b.installQueue(name, spec)
+		at.tenant.installQueue(at.name, spec)
 	}
 	if usersChanged {
 		narrowed = slices.Collect(maps.Keys(b.queuesByID))
@@ -156,4 +189,4 @@ func (b *broker) revoke(queues []queue.ID) error {
 	})
 }
 
-var errLoggedOut = message.Errorf(message.Unauthenticated, "the user was removed or its password changed, or open mode has ended; log in again")
+var errLoggedOut = message.Errorf(message.Unauthenticated, "the user was removed or moved, or its password changed, or open mode has ended; log in again")

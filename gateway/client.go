@@ -77,10 +77,21 @@ type Client struct {
 func (c *Caller) Connect(request Connection, peer Peer) (*Client, error) {
 	if will := request.Will; will != nil {
 		trial := *will.Message
-		if _, err := c.b.checkPublication(c.standing(), &trial); err != nil {
+		if _, err := c.tenant().checkPublication(c.standing(), &trial); err != nil {
 			return nil, err
 		}
 	}
+	if err := c.takeSeat(); err != nil {
+		return nil, err
+	}
+	client, err := c.claimSession(request, peer)
+	if err != nil {
+		c.tenant().connections.Add(-1)
+	}
+	return client, err
+}
+
+func (c *Caller) claimSession(request Connection, peer Peer) (*Client, error) {
 	for c.Context().Err() == nil {
 		s, resumed := c.lockSession(request.Expiry > 0)
 		var client *Client
@@ -101,19 +112,19 @@ func (c *Caller) Connect(request Connection, peer Peer) (*Client, error) {
 
 // lockSession finds or makes the session of the caller's client id.
 func (c *Caller) lockSession(persistent bool) (s *session, found bool) {
-	all := &c.b.sessions
+	t, all := c.tenant(), &c.b.sessions
 	all.mu.Lock()
-	if s, found = all.byID[c.client]; found {
+	if s, found = t.sessions.byID[c.client]; found {
 		all.mu.Unlock()
 		s.mu.Lock()
 		return s, true
 	}
 	defer all.mu.Unlock()
-	if s = (&session{id: c.client, user: c.standing().spec.ID}); persistent {
+	if s = (&session{tenant: t, id: c.client, user: c.standing().spec.ID}); persistent {
 		s.queue = queue.ID(c.b.engine.NewID())
 	}
 	s.mu.Lock()
-	all.byID[s.id] = s
+	t.sessions.byID[s.id] = s
 	return s, false
 }
 
@@ -150,7 +161,7 @@ func (c *Caller) open(s *session, resumed bool, request Connection, peer Peer) (
 	}
 	alertID := queue.ID(b.engine.NewID())
 	client.box = outbox.New(&b.sessions.budget, peer.Wake, func(dropping bool) {
-		alert := queue.Alert{Queue: alertID, Name: s.name(), Kind: queue.AlertDiscarding, Raised: dropping, Detail: "the client has caught up or gone"}
+		alert := queue.Alert{Queue: alertID, Tenant: s.tenant.holdings, Name: s.name(), Kind: queue.AlertDiscarding, Raised: dropping, Detail: "the client has caught up or gone"}
 		if dropping {
 			alert.Detail = "the client is too slow, and its oldest messages are being dropped; raise --session-quota, or use a named queue"
 		}
@@ -158,7 +169,7 @@ func (c *Caller) open(s *session, resumed bool, request Connection, peer Peer) (
 	})
 	client.client = client
 	s.client.Store(client)
-	b.counters.connects.Add(1)
+	s.tenant.counters.connects.Add(1)
 	if err := client.resume(); err != nil {
 		peer.End(err)
 	}
@@ -167,7 +178,7 @@ func (c *Caller) open(s *session, resumed bool, request Connection, peer Peer) (
 
 // Take appends what to write next, as [outbox.Box.Take] does. It gives nothing only if nothing can be taken.
 func (c *Client) Take(into []outbox.Item, window, bytes int) []outbox.Item {
-	b, s := c.caller.b, c.caller.standing()
+	s := c.caller.standing()
 	for {
 		items := c.box.Take(into[:0], window, bytes)
 		if len(items) == 0 {
@@ -184,7 +195,7 @@ func (c *Client) Take(into []outbox.Item, window, bytes int) []outbox.Item {
 					outcome = queue.Unsent // another member, or this user's next login, may have it
 					c.peer.End(message.Errorf(message.Forbidden, "the user no longer has a subscribe right that covers %.200q", item.Message.Topic))
 				}
-			case item.Terms.Replay() && (item.Delivery == nil || item.Delivery.Receipt.Attempt == 1) && !b.retained.Current(item.Message):
+			case item.Terms.Replay() && (item.Delivery == nil || item.Delivery.Receipt.Attempt == 1) && !c.session.tenant.retained.Current(item.Message):
 				outcome = queue.Ack // its successor came, or comes, by the subscription
 			default:
 				return false
@@ -247,6 +258,7 @@ type Farewell struct {
 func (c *Client) Close(farewell Farewell) {
 	b, s := c.caller.b, c.session
 	defer close(c.closed)
+	defer s.tenant.connections.Add(-1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c.unbindAll(farewell.Lost)

@@ -32,15 +32,11 @@ type SessionStats struct {
 	Dropped int64 `json:"dropped" doc:"Messages dropped because the session was past its quota, they expired, or the client could not take them."`
 }
 
-func (s *standing) sees(session *session) bool {
-	return s.spec.Admin || s.spec.ID != 0 && s.spec.ID == session.user
-}
-
-// Clients lists sessions by client id: all of them for an admin, and otherwise the user's own.
+// Clients lists sessions by client id: all of the tenant's for an admin, and otherwise the user's own.
 func (c *Caller) Clients() ([]ClientInfo, error) {
 	user, infos := c.standing(), []ClientInfo{}
 	var queues []queue.ID
-	for _, s := range c.b.sessions.list() {
+	for _, s := range c.tenant().listSessions() {
 		if !user.sees(s) {
 			continue
 		}
@@ -82,10 +78,8 @@ func (b *broker) describeSession(s *session) (ClientInfo, bool) {
 }
 
 func (c *Caller) session(id string) (*session, error) {
-	all := &c.b.sessions
-	all.mu.Lock()
-	s := all.byID[id]
-	if all.mu.Unlock(); s == nil || !c.standing().sees(s) {
+	s := c.tenant().findSession(id)
+	if s == nil || !c.standing().sees(s) {
 		return nil, message.Errorf(message.NotFound, "there is no client with the id %.200q", id)
 	}
 	return s, nil
@@ -115,6 +109,10 @@ func (c *Caller) DeleteSession(id string) error {
 	if err != nil {
 		return err
 	}
+	return c.audited(c.b.deleteSession(s), "session.delete", s.id)
+}
+
+func (b *broker) deleteSession(s *session) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for client := s.client.Load(); client != nil; client = s.client.Load() {
@@ -125,5 +123,5 @@ func (c *Caller) DeleteSession(id string) error {
 	if s.ended {
 		return nil
 	}
-	return c.audited(c.b.endSession(s), "session.delete", s.id)
+	return b.endSession(s)
 }

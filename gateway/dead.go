@@ -50,13 +50,13 @@ func (b *broker) keepBurying(id queue.ID) {
 		alert := queue.Alert{Queue: id, Kind: queue.AlertDeadQueue}
 		for spec := b.queueByID(id); spec != nil; spec = b.queueByID(id) {
 			release := b.movers.take(id)
-			err := b.bury(ctx, spec, true, b.manage)
+			err := b.bury(ctx, spec, true, spec.tenant.manage)
 			release()
 			if err == nil || ctx.Err() != nil {
 				break
 			}
 			if !alert.Raised {
-				alert.Name, alert.Raised, alert.Detail = spec.Name, true, "dead messages are waiting: "+err.Error()
+				alert.Tenant, alert.Name, alert.Raised, alert.Detail = spec.tenant.holdings, spec.Name, true, "dead messages are waiting: "+err.Error()
 				b.alerts.note(alert)
 			}
 			select {
@@ -103,7 +103,7 @@ func (b *broker) bury(ctx context.Context, spec *queueSpec, onlyDead bool, manag
 			transfers[i].to = target.ID
 		}
 		moved, err := b.move(spec.ID, transfers, queue.Dead)
-		b.logDeaths(ctx, transfers[:moved], target.Name)
+		spec.tenant.logDeaths(ctx, transfers[:moved], target.Name)
 		return true, err
 	})
 }
@@ -111,7 +111,7 @@ func (b *broker) bury(ctx context.Context, spec *queueSpec, onlyDead bool, manag
 // deadQueue returns the queue for spec's dead messages, and makes it on first need.
 func (b *broker) deadQueue(spec *queueSpec, manage func(func(*change) error) error) (*queueSpec, error) {
 	name := spec.deadQueueName()
-	target := b.findQueue(name)
+	target := spec.tenant.findQueue(name)
 	if target == nil {
 		err := manage(func(c *change) error {
 			if target = c.queue(name); target != nil {
@@ -121,11 +121,17 @@ func (b *broker) deadQueue(spec *queueSpec, manage func(func(*change) error) err
 			if origin == nil {
 				return noSuchQueue(spec.Name)
 			}
-			target = b.newQueueSpec(name)
+			// A tenant at its limit must still have somewhere for each queue's dead messages.
+			if own := name == spec.Name+deadSuffix && !spec.Automatic; !own {
+				if err := c.t.checkRoomForQueue(); err != nil {
+					return err
+				}
+			}
+			target = c.t.newQueueSpec(name)
 			target.Automatic, target.OwnerID, target.MadeByAdmin = true, origin.OwnerID, origin.MadeByAdmin && origin.passesContentsOn()
 			target.Config.Owner, target.Config.Permission = origin.Config.Owner, origin.Config.Permission
 			target.Config.Quota = max(target.Config.Quota, origin.Config.Quota)
-			c.queues[name] = target
+			c.queues[target.place()] = target
 			return target.compile()
 		})
 		if err != nil {
@@ -143,7 +149,7 @@ func (b *broker) deadQueue(spec *queueSpec, manage func(func(*change) error) err
 func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by actor) error {
 	// The bulk moves while other changes can still be made.
 	defer b.movers.take(spec.ID)()
-	if err := b.bury(ctx, spec, false, b.manage); err != nil {
+	if err := b.bury(ctx, spec, false, spec.tenant.manage); err != nil {
 		return err
 	}
 	b.managing.Lock()
@@ -155,8 +161,8 @@ func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by act
 	closing.Settings = closing.Settings.Closing()
 	err := b.engine.Change(shard.Change{Define: []queue.Definition{closing}}).Wait()
 	for deleted := false; err == nil && !deleted; {
-		if err = b.bury(ctx, spec, false, b.apply); err == nil {
-			err = b.apply(func(c *change) error {
+		if err = b.bury(ctx, spec, false, spec.tenant.apply); err == nil {
+			err = spec.tenant.apply(func(c *change) error {
 				c.by = by
 				return c.deleteQueue(spec, false)
 			})

@@ -13,9 +13,11 @@ import (
 type Declared struct {
 	// AdminPassword, unless empty, makes the user admin an admin with that password.
 	AdminPassword string
+	// Tenants are made or given these limits, and never removed.
+	Tenants []access.Tenant
 	// Users that an earlier declaration had and this one lacks are removed.
 	Users []access.Spec
-	// Queues are made or patched, and never removed.
+	// Queues are made or patched, and never removed. They and Webhooks may be named tenant/name.
 	Queues []DeclaredQueue
 	// Webhooks come and go as Users do.
 	Webhooks []hook.Spec
@@ -29,7 +31,7 @@ type DeclaredQueue struct {
 
 // DeclarationError says which item of a [Declared] is at fault.
 type DeclarationError struct {
-	// Section is the config file's key: "users", "queues" or "webhooks".
+	// Section is the config file's key: "tenants", "users", "queues" or "webhooks".
 	Section string
 	Index   int
 	Name    string
@@ -42,28 +44,29 @@ func (e *DeclarationError) Unwrap() error { return e.Err }
 
 var errTwice = message.BadField("name", "is defined twice")
 
-// operator is the standing of whoever wrote the config file, and of the broker itself.
-var operator = newStanding(&userSpec{User: access.User{Admin: true}}, "")
-
 func (b *broker) declare(d Declared) error {
 	d.Users = b.hashAhead(b.engine.Context(), d.Users)
-	return b.manage(func(c *change) error {
+	return b.tenant("").manage(func(c *change) error {
 		c.by = byConfig
+		if err := c.declareTenants(d.Tenants); err != nil {
+			return err
+		}
 		if err := c.declareUsers(d); err != nil {
 			return err
 		}
+		c.addTenants()
 		seen := map[string]bool{}
 		for i, q := range d.Queues {
 			err := errTwice
 			if !seen[q.Name] {
-				err = c.patchQueue(operator, q.Name, q.Settings, false)
+				err = c.at(q.Name, func(c *change, name string) error { return c.patchQueue(operator, name, q.Settings, false) })
 			}
 			if seen[q.Name] = true; err != nil {
 				return &DeclarationError{"queues", i, q.Name, err}
 			}
 		}
 		for i, q := range d.Queues {
-			if err := c.checkCycle(c.queue(q.Name)); err != nil {
+			if err := c.at(q.Name, func(c *change, name string) error { return c.checkCycle(c.queue(name)) }); err != nil {
 				return &DeclarationError{"queues", i, q.Name, err}
 			}
 		}
@@ -71,12 +74,37 @@ func (b *broker) declare(d Declared) error {
 	})
 }
 
+// at has edit work on the tenant and the name that the config file writes as one.
+func (c *change) at(qualified string, edit func(c *change, name string) error) error {
+	name, bare := access.Unqualify(qualified)
+	t := c.b.tenants.find(name)
+	if name != "" && (t == nil || t.stored.Load() == nil && c.tenants[t] == nil) {
+		return message.BadField("name", "a / is only for tenant/name, and %v; add it to tenants", noSuchTenant(name))
+	}
+	return edit(c.in(t), bare)
+}
+
+func (c *change) declareTenants(declared []access.Tenant) error {
+	seen := map[string]bool{}
+	for i, limits := range declared {
+		err := errTwice
+		if !seen[limits.Name] {
+			err = c.putTenant(limits)
+		}
+		if err != nil {
+			return &DeclarationError{"tenants", i, limits.Name, err}
+		}
+		seen[limits.Name] = true
+	}
+	return nil
+}
+
 func (c *change) declareUsers(d Declared) error {
 	const admin = "admin"
 	seen := map[string]bool{}
 	for i, spec := range d.Users {
 		if spec.Name == admin && d.AdminPassword != "" {
-			spec.Password, spec.PasswordHash, spec.Admin = d.AdminPassword, "", true
+			spec.Password, spec.PasswordHash, spec.Admin, spec.Tenant = d.AdminPassword, "", true, ""
 		}
 		err := errTwice
 		if !seen[spec.Name] {

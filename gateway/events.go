@@ -49,14 +49,14 @@ func (w *Webhook) Store(ctx context.Context, events []*Event) error {
 		publications[i] = &e.publication
 	}
 	for unrouted := w.Spec.Name + unroutedSuffix; ; {
-		fallback := w.b.findQueue(unrouted)
+		fallback := w.tenant.findQueue(unrouted)
 		for _, e := range events {
 			if fallback != nil {
 				e.terms.Fallback = fallback.ID
 			}
 			e.publication = Publication{Message: &e.Message, event: &e.terms}
 		}
-		if err := w.b.self.publishAndWait(ctx, Unbroken, publications); err != nil {
+		if err := w.tenant.self.publishAndWait(ctx, Unbroken, publications); err != nil {
 			return err
 		}
 		refused := slices.IndexFunc(publications, func(p *Publication) bool { return p.Err != nil })
@@ -69,7 +69,7 @@ func (w *Webhook) Store(ctx context.Context, events []*Event) error {
 		if err := publications[0].Err; !errors.Is(err, shard.ErrNoFallback) {
 			return err
 		}
-		if err := w.b.makeUnrouted(unrouted); err != nil {
+		if err := w.tenant.makeUnrouted(unrouted); err != nil {
 			return err
 		}
 	}
@@ -84,14 +84,17 @@ func (p *Publication) aimEvent() {
 	}
 }
 
-func (b *broker) makeUnrouted(name string) error {
-	return b.manage(func(c *change) error {
+func (t *tenant) makeUnrouted(name string) error {
+	return t.manage(func(c *change) error {
 		if c.queue(name) != nil {
 			return nil
 		}
-		b.log.Warn("no queue takes a webhook's event; such events are kept in a queue of their own", "queue", name)
-		spec := b.newQueueSpec(name)
-		spec.MadeByAdmin, c.queues[name] = true, spec
+		if err := t.checkRoomForQueue(); err != nil {
+			return err
+		}
+		t.log.Warn("no queue takes a webhook's event; such events are kept in a queue of their own", "queue", name)
+		spec := t.newQueueSpec(name)
+		spec.MadeByAdmin, c.queues[spec.place()] = true, spec
 		return spec.compile()
 	})
 }
@@ -99,7 +102,7 @@ func (b *broker) makeUnrouted(name string) error {
 func (w *Webhook) noteStored(events []*Event) {
 	for _, e := range events {
 		p := &e.publication
-		e.ID, e.Duplicate, e.Queues = p.ID(), p.Duplicate(), w.b.self.QueuesOf(p)
+		e.ID, e.Duplicate, e.Queues = p.ID(), p.Duplicate(), w.tenant.self.QueuesOf(p)
 		if e.Duplicate {
 			w.tally.duplicate.Add(1)
 			continue
@@ -118,7 +121,7 @@ func (w *Webhook) NoteRefusal(err error) {
 	t.last.Store(refusal)
 	now, logged := refusal.At.UnixNano(), t.loggedAt.Load()
 	if now-logged >= int64(refusalLogPause) && t.loggedAt.CompareAndSwap(logged, now) {
-		w.b.log.Warn("a webhook refused a request", "webhook", w.Spec.Name, "reason", refusal.Reason, "refused", refused)
+		w.tenant.log.Warn("a webhook refused a request", "webhook", w.Spec.Name, "reason", refusal.Reason, "refused", refused)
 	}
 }
 

@@ -57,20 +57,20 @@ func (b *broker) mayReceive(s *session, m *message.Message) bool {
 // findTargets lists the queues that a message's topic leads to: named ones,
 // shared subscriptions and persistent sessions.
 func (p *Publisher) findTargets(call *shard.Publish, a *audience) {
-	b, m := p.caller.b, call.Message
-	a.routes = b.routes.Match(m.Topic, a.routes[:0])
+	b, t, m := p.caller.b, p.tenant, call.Message
+	a.routes = t.routes.Match(m.Topic, a.routes[:0])
 	for _, r := range a.routes {
 		if spec := r.load(); spec.settings.Selects(m) {
 			call.Targets = append(call.Targets, shard.Target{Queue: spec.ID})
 		}
 	}
-	a.groups = b.sessions.shared.Match(m.Topic, a.groups[:0])
+	a.groups = t.sessions.shared.Match(m.Topic, a.groups[:0])
 	for _, g := range a.groups {
 		if !g.shadowed.Load() {
 			call.Targets = append(call.Targets, shard.Target{Queue: g.queue})
 		}
 	}
-	if a.matches = b.sessions.stored.Match(m.Topic, a.matches[:0]); len(a.matches) == 0 {
+	if a.matches = t.sessions.stored.Match(m.Topic, a.matches[:0]); len(a.matches) == 0 {
 		return
 	}
 	for _, r := range a.merge(a.matches, p.caller.client) {
@@ -86,7 +86,7 @@ func (p *Publisher) findTargets(call *shard.Publish, a *audience) {
 // Neighbours that match the same subscriptions travel as one parcel.
 func (p *Publisher) fanOut(done []*Publication, a *audience) {
 	const longestRun = 256
-	live, matched := &p.caller.b.sessions.live, ""
+	live, matched := &p.tenant.sessions.live, ""
 	for _, pub := range done {
 		m := pub.Message
 		if pub.retains {

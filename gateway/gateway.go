@@ -31,7 +31,7 @@ type Options struct {
 	Telemetry *observability.Telemetry
 	// MaxMessageSize bounds a payload.
 	MaxMessageSize int64
-	// SpoolLimit, unless 0, bounds the bytes that all queues hold together.
+	// SpoolLimit, unless 0, bounds the bytes that all queues and retained messages hold together.
 	SpoolLimit int64
 	// SessionQuota bounds the bytes that wait for one MQTT session; 0 is 100 MB.
 	SessionQuota int64

@@ -50,12 +50,15 @@ func (c *Caller) importUsers(ch *change, specs []access.Spec, replace bool) (res
 	}
 	seen := make(map[string]bool, len(specs))
 	for i, spec := range specs {
-		old := ch.user(spec.Name)
-		switch {
+		old := c.findUser(spec.Name)
+		switch err = c.confine(&spec); {
+		case err != nil:
 		case seen[spec.Name]:
 			err = errTwice
 		case old != nil && !replace:
 			err = message.Errorf(message.Conflict, "it exists already, and replace is not set")
+		case old != nil && old.Tenant != spec.Tenant:
+			err = message.Errorf(message.Conflict, "it would change its tenant and lose all that it has; name its tenant, or move it first")
 		case old != nil && old.ID == s.spec.ID && !spec.Admin:
 			err = message.Errorf(message.Conflict, "the admin who is importing would no longer be one; leave that user out")
 		default:

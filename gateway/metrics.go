@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -15,14 +14,14 @@ import (
 // shownPartitions is how many of a queue's deepest partitions get series of their own.
 const shownPartitions = 8
 
-// Metrics reads the figures of the queues that the caller may see, and for an admin the broker's too.
+// Metrics reads the figures of the queues that the caller may see, and for an operator the broker's too.
 func (c *Caller) Metrics() (*observability.Scrape, error) {
-	return c.b.options.Telemetry.Scrape(c.readMetrics, c.Admin())
+	return c.b.options.Telemetry.Scrape(c.readMetrics, c.overseesAll())
 }
 
 // readMetrics serves each export over OTLP.
 func (g *Gateway) readMetrics(observe func(observability.Point)) error {
-	return g.current.Load().self.readMetrics(observe)
+	return g.current.Load().tenant("").self.readMetrics(observe)
 }
 
 func (c *Caller) readMetrics(observe func(observability.Point)) error {
@@ -30,15 +29,19 @@ func (c *Caller) readMetrics(observe func(observability.Point)) error {
 		observe(observability.Point{Metric: observability.SpoolReady})
 		return shard.ErrUnavailable
 	}
-	specs := slices.DeleteFunc(c.visibleQueues(), func(spec *queueSpec) bool { return spec.holder != nil })
+	var specs []*queueSpec
+	for _, t := range c.overseen() {
+		specs = append(specs, c.visibleQueues(t)...)
+	}
+	specs = slices.DeleteFunc(specs, func(spec *queueSpec) bool { return spec.holder != nil })
 	figures, err := c.b.engine.Figures(idsOf(specs), shownPartitions)
 	if err != nil {
 		return err
 	}
 	for i, spec := range specs {
-		readout{spec.Name, observe}.ofQueue(spec, &figures[i])
+		readout{c.nameFor(spec.tenant.name, spec.Name), observe}.ofQueue(spec, &figures[i])
 	}
-	if !c.Admin() {
+	if !c.overseesAll() {
 		return nil
 	}
 	sessions, temporaries, err := c.b.engine.SharedTallies()
@@ -112,28 +115,33 @@ func (g readout) ofBroker(admin *Caller) error {
 	}
 	g.show(observability.SpoolReady, 1)
 	g.show(observability.SpoolHeld, status.SpoolHeld)
-	g.show(observability.SpoolRoom, status.SpoolRoom)
+	g.show(observability.SpoolRoom, *status.SpoolRoom)
 	g.show(observability.Retained, int64(status.Retained))
 	g.show(observability.Published, status.Published)
 	g.show(observability.Unrouted, status.Unrouted)
-	for code, count := range b.counters.refusals.read() {
-		g.showRare(observability.Refused, string(code), count)
-	}
 	g.show(observability.Alerts, int64(len(admin.Alerts())))
 
 	connected, offline := map[string]int64{"3.1": 0, "3.1.1": 0, "5": 0}, int64(0)
-	for _, s := range b.sessions.list() {
-		if client := s.client.Load(); client != nil {
-			connected[client.protocol]++
-		} else {
-			offline++
+	refused, connects := map[message.Code]int64{}, int64(0)
+	for _, t := range b.tenants.list() {
+		t.counters.refusals.addTo(refused)
+		connects += t.counters.connects.Load()
+		for _, s := range t.listSessions() {
+			if client := s.client.Load(); client != nil {
+				connected[client.protocol]++
+			} else {
+				offline++
+			}
 		}
+	}
+	for code, count := range refused {
+		g.showRare(observability.Refused, string(code), count)
 	}
 	for version, count := range connected {
 		g.showBy(observability.Connections, version, float64(count))
 	}
 	g.show(observability.OfflineSessions, offline)
-	g.show(observability.Connects, b.counters.connects.Load())
+	g.show(observability.Connects, connects)
 	g.show(observability.LiveDropped, b.sessions.budget.Dropped.Load())
 	return nil
 }
@@ -153,8 +161,10 @@ func (r *refusals) count(err error) {
 	r.byCode[message.CodeOf(err)]++
 }
 
-func (r *refusals) read() map[message.Code]int64 {
+func (r *refusals) addTo(total map[message.Code]int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return maps.Clone(r.byCode)
+	for code, count := range r.byCode {
+		total[code] += count
+	}
 }

@@ -78,7 +78,7 @@ func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Re
 	}
 	if r.To == name {
 		return result, message.BadField("to", "must be another queue")
-	} else if r.To != "" && c.b.findQueue(r.To) == nil {
+	} else if r.To != "" && spec.tenant.findQueue(r.To) == nil {
 		return result, noSuchQueue(r.To)
 	}
 	browse := queue.Browse{Limit: movePage}
@@ -101,7 +101,7 @@ func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Re
 			if revived.Dead != nil {
 				origin = cmp.Or(origin, revived.Dead.From)
 			}
-			target := c.b.findQueue(origin)
+			target := spec.tenant.findQueue(origin)
 			if target == nil || origin == name || item.State == queue.Dispatched {
 				result.Skipped++
 				continue

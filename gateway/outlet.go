@@ -41,7 +41,7 @@ type outlet struct {
 
 func (b *broker) newOutlet(spec *queueSpec, kind queue.AlertKind, sender Sender, concurrency int) *outlet {
 	o := &outlet{
-		b: b, alert: queue.Alert{Queue: spec.ID, Name: spec.Name, Kind: kind}, sender: sender, concurrency: concurrency,
+		b: b, alert: queue.Alert{Queue: spec.ID, Tenant: spec.tenant.holdings, Name: spec.Name, Kind: kind}, sender: sender, concurrency: concurrency,
 		done: make(chan struct{}), stats: queue.SenderStats{State: queue.SenderActive}, window: concurrency,
 	}
 	o.stopping, o.stop = context.WithCancel(b.engine.Context())

@@ -99,6 +99,7 @@ const (
 // Publisher is an ordered line of publications from one caller.
 type Publisher struct {
 	caller *Caller
+	tenant *tenant
 	// client is nil unless the line is an MQTT connection's.
 	client *Client
 	manner Manner
@@ -119,7 +120,7 @@ type Publisher struct {
 // stored or refused, perhaps before Publish returns. It must not block, wait
 // for the gateway or keep the slice.
 func (c *Caller) NewPublisher(manner Manner, done func([]*Publication)) *Publisher {
-	p := &Publisher{caller: c, manner: manner, done: done}
+	p := &Publisher{caller: c, tenant: c.tenant(), manner: manner, done: done}
 	p.finished.L = &p.mu
 	switch p.stream.Done = p.finish; manner {
 	case Answered:
@@ -142,7 +143,7 @@ func (p *Publisher) Publish(publications []*Publication) error {
 	a, needsEngine := audiences.Get().(*audience), false
 	defer audiences.Put(a)
 	for _, pub := range publications {
-		pub.call = shard.Publish{Err: pub.Err, Targets: pub.first[:0]}
+		pub.call = shard.Publish{Err: pub.Err, Tenant: p.tenant.holdings, Targets: pub.first[:0]}
 		call := &pub.call
 		if call.Unheard = pub.Unheard; pub.Err == nil && pub.Message != nil {
 			pub.Message.PublishedAt = now
@@ -200,38 +201,32 @@ func (p *Publisher) Awaits(ref uint32) bool {
 
 // checkPublication says why s may not publish m. If m's topic names a queue,
 // it returns that, and leaves m as the queue should get it.
-func (b *broker) checkPublication(s *standing, m *message.Message) (direct *queueSpec, err error) {
+func (t *tenant) checkPublication(s *standing, m *message.Message) (direct *queueSpec, err error) {
 	if err := topics.ValidateTopic(m.Topic); err != nil {
 		return nil, message.BadField("topic", "%v", err)
 	}
-	if err := b.options.Limits.checkMessage(m); err != nil && s != operator {
+	if err := t.b.options.Limits.checkMessage(m); err != nil && s != operator {
 		return nil, err
 	}
-	if limit := b.options.MaxMessageSize; int64(len(m.Payload)) > limit {
+	if limit := t.b.options.MaxMessageSize; int64(len(m.Payload)) > limit {
 		return nil, message.Errorf(message.TooLarge, "the payload has %d bytes, and --max-message-size is %d", len(m.Payload), limit)
 	}
 	if address, ok := strings.CutPrefix(m.Topic, QueuePrefix); ok {
 		name, topic, _ := strings.Cut(address, "/")
-		if direct = b.findQueue(name); direct == nil {
+		if direct = t.findQueue(name); direct == nil {
 			return nil, noSuchQueue(name)
 		}
 		m.Topic, m.Retain = cmp.Or(topic, name), false
-		return direct, s.checkSender(direct)
+		return direct, cmp.Or(s.checkSender(direct), s.checkImpersonation(m.Topic))
 	}
-	if s != operator && strings.HasPrefix(m.Topic, "$SYS/") {
-		return nil, message.Errorf(message.Forbidden, "only Sluice itself publishes under $SYS/")
-	}
-	if !s.CanPublish(m.Topic) {
-		return nil, message.Errorf(message.Forbidden, "user %q has no publish right that covers %.200q", s.spec.Name, m.Topic)
-	}
-	return nil, nil
+	return nil, s.checkPublisher(m.Topic)
 }
 
 // prepare checks a publication and finds its queues.
 func (p *Publisher) prepare(s *standing, pub *Publication, a *audience) error {
-	b, m, call := p.caller.b, pub.Message, &pub.call
+	t, m, call := p.tenant, pub.Message, &pub.call
 	address := m.Topic
-	direct, err := b.checkPublication(s, m)
+	direct, err := t.checkPublication(s, m)
 	if err == nil {
 		err = p.checkRate(s, pub)
 	}
@@ -251,7 +246,7 @@ func (p *Publisher) prepare(s *standing, pub *Publication, a *audience) error {
 		return nil
 	}
 	if pub.retains = m.Retain; m.Retain {
-		pub.subscribed, call.Retained = b.sessions.subscribed.Load(), b.retained.Begin(m)
+		pub.subscribed, call.Retained = t.sessions.subscribed.Load(), t.retained.Begin(m)
 	}
 	p.findTargets(call, a)
 	return nil
@@ -313,7 +308,7 @@ func (p *Publisher) completeAtOnce(publications []*Publication, a *audience) {
 
 func (p *Publisher) complete(done []*Publication, a *audience) {
 	p.fanOut(done, a)
-	p.caller.b.counters.count(done)
+	p.tenant.counters.count(done)
 	p.caller.b.tracePublishes(done)
 	p.done(done)
 }
@@ -349,7 +344,7 @@ func (c *Caller) publishAndWait(ctx context.Context, manner Manner, publications
 	return nil
 }
 
-// counters count publishes and connections since the broker started.
+// counters count a tenant's publishes and connections since the broker started.
 type counters struct {
 	published, unrouted, refused atomic.Int64
 	refusals                     refusals

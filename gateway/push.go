@@ -98,7 +98,7 @@ func (s *standing) editBesidePush(config queue.Config, edit func(queue.Config) (
 		config.Push = stored
 		return config, err
 	}
-	if err := s.needAdmin("set, change or remove a queue's push"); err != nil || config.Push == nil {
+	if err := s.needOperator("set, change or remove a queue's push"); err != nil || config.Push == nil {
 		return config, err
 	}
 	if config.Push, err = config.Push.Restored(stored); err != nil {

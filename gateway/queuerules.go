@@ -9,7 +9,6 @@ import (
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
-	"github.com/sluice/sluice/topics"
 )
 
 const (
@@ -44,16 +43,26 @@ func (s *queueSpec) passesContentsOn() bool {
 
 // patchQueue makes or changes a queue; with replace, starting from the defaults.
 func (c *change) patchQueue(s *standing, name string, patch queue.Patch, replace bool) error {
-	return c.editQueue(s, name, func(config queue.Config) (queue.Config, error) {
+	err := c.editQueue(s, name, func(config queue.Config) (queue.Config, error) {
 		if owner, push := config.Owner, config.Push; replace {
 			config = queue.Defaults()
 			config.Owner = owner
-			if !s.spec.Admin {
+			if !s.operates() {
 				config.Push = push
 			}
 		}
 		return patch.Apply(config)
 	})
+	if err != nil {
+		return err
+	}
+	c.adopt(s, name, func(w widening) bool {
+		if w.Kind == changedSelector {
+			return replace || patch["selector"] != nil
+		}
+		return replace || patch["subscriptions"] != nil
+	})
+	return nil
 }
 
 // editQueue is the one way in which users make and change queues.
@@ -90,7 +99,7 @@ func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (qu
 			return err
 		}
 	}
-	if err := s.checkWidening(old.settings, spec.settings); err != nil {
+	if err := s.regrant(old, &spec); err != nil {
 		return err
 	}
 	if spec.Config.Owner != before.Owner {
@@ -104,7 +113,7 @@ func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (qu
 		}
 	}
 	if c.queue(name) == nil || spec.OwnerID != old.OwnerID || !reflect.DeepEqual(spec.Config, old.Config) {
-		c.queues[name] = &spec
+		c.queues[spec.place()] = &spec
 	}
 	return c.passOnAccess(old, &spec)
 }
@@ -121,17 +130,25 @@ func (c *change) startQueue(s *standing, name string) (*queueSpec, error) {
 	if err := c.checkCreation(s, "name", name); err != nil {
 		return nil, err
 	}
-	spec := c.b.newQueueSpec(name)
-	spec.OwnerID, spec.Config.Owner, spec.MadeByAdmin = s.spec.ID, s.spec.Name, s.spec.Admin
+	if err := c.t.checkRoomForQueue(); err != nil && s != operator { // a limit must not stop a start
+		return nil, err
+	}
+	spec := c.t.newQueueSpec(name)
+	spec.MadeByAdmin = s.spec.Admin
+	if s.belongsWith(spec) {
+		spec.OwnerID, spec.Config.Owner = s.spec.ID, s.spec.Name
+	}
 	return spec, spec.compile()
 }
 
-func (b *broker) newQueueSpec(name string) *queueSpec {
+func (t *tenant) newQueueSpec(name string) *queueSpec {
 	family := name
 	for strings.HasSuffix(family, deadSuffix) {
 		family = strings.TrimSuffix(family, deadSuffix)
 	}
-	return &queueSpec{ID: queue.ID(b.engine.NewID()), Name: name, Shard: shard.Of(family), Config: queue.Defaults()}
+	return &queueSpec{
+		ID: queue.ID(t.b.engine.NewID()), Name: name, Shard: shard.Of(place{t, family}.String()), Config: queue.Defaults(), tenant: t,
+	}
 }
 
 func (c *change) checkCreation(s *standing, field, name string) error {
@@ -159,50 +176,19 @@ func (c *change) ownerID(name string) (uint64, error) {
 		return 0, nil
 	}
 	owner := c.user(name)
-	if owner == nil {
+	if owner == nil || owner.Tenant != c.t.name {
 		return 0, message.BadField("owner", "there is no user named %.200q", name)
 	}
 	return owner.ID, nil
 }
 
-// checkWidening asks for a subscribe right to whatever a queue would newly
-// receive: by a new subscription, a dropped exclusion or another selector.
-func (s *standing) checkWidening(before, after *queue.Settings) error {
-	if s.spec.Admin {
-		return nil
-	}
-	had, has := filterTexts(before.Filters), filterTexts(after.Filters)
-	var lifted topics.Set
-	for _, f := range before.Filters {
-		if f.Excludes() && !has[f.String()] && !s.CanWiden(f) {
-			lifted = append(lifted, f)
-		}
-	}
-	loosened := before.Selector != "" && before.Selector != after.Selector
-	for _, f := range after.Filters {
-		widens := !had[f.String()] || loosened
-		for _, exclusion := range lifted {
-			widens = widens || f.Overlaps(exclusion)
-		}
-		if widens && !f.Excludes() && !s.CanWiden(f) {
-			return message.Errorf(message.Forbidden, "user %q needs a subscribe right that covers %v to make a queue receive more of it", s.spec.Name, f)
-		}
-	}
-	return nil
-}
-
-func filterTexts(filters topics.Set) map[string]bool {
-	texts := make(map[string]bool, len(filters))
-	for _, f := range filters {
-		texts[f.String()] = true
-	}
-	return texts
-}
-
 // checkDeadQueue checks that s may send spec's dead messages where it says, and notes that place.
 func (c *change) checkDeadQueue(s *standing, spec *queueSpec) error {
 	name := spec.deadQueueName()
-	spec.DeadID = 0
+	spec.DeadID, spec.DeadAuthor = 0, 0
+	if spec.passesContentsOn() && !s.spec.Admin {
+		spec.DeadAuthor = s.spec.ID
+	}
 	if s != operator { // the config file's queues are checked together
 		if err := c.checkCycle(spec); err != nil {
 			return err
@@ -253,6 +239,6 @@ func (c *change) passOnAccess(old, spec *queueSpec) error {
 	if err := next.compile(); err != nil {
 		return err
 	}
-	c.queues[next.Name] = &next
+	c.queues[next.place()] = &next
 	return c.passOnAccess(dead, &next)
 }

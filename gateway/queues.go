@@ -53,13 +53,15 @@ func (c *Caller) describeOne(spec *queueSpec) (QueueInfo, error) {
 }
 
 // Queues lists, by name, the queues that the caller may see.
-func (c *Caller) Queues() ([]QueueInfo, error) { return c.describe(c.visibleQueues(), false) }
+func (c *Caller) Queues() ([]QueueInfo, error) {
+	return c.describe(c.visibleQueues(c.tenant()), false)
+}
 
-func (c *Caller) visibleQueues() []*queueSpec {
+func (c *Caller) visibleQueues(in *tenant) []*queueSpec {
 	s := c.standing()
 	var specs []*queueSpec
 	c.b.mu.RLock()
-	for _, r := range c.b.queues {
+	for _, r := range in.queues {
 		if spec := r.load(); s.may(spec, access.ReadOnly) {
 			specs = append(specs, spec)
 		}
@@ -79,7 +81,7 @@ func (c *Caller) Queue(name string) (QueueInfo, error) {
 }
 
 // PutQueue makes a queue, or replaces its settings: those that the patch
-// leaves out take their defaults, but for the owner and, unless an admin calls, push.
+// leaves out take their defaults, but for the owner and, unless an operator calls, push.
 func (c *Caller) PutQueue(name string, patch queue.Patch) (info QueueInfo, created bool, err error) {
 	info, err = c.editQueue(name, func(ch *change) error {
 		created = ch.queue(name) == nil
@@ -104,7 +106,7 @@ func (c *Caller) ChangeSubscriptions(name string, add, remove []string) (QueueIn
 		if ch.queue(name) == nil {
 			return noSuchQueue(name)
 		}
-		return ch.editQueue(c.standing(), name, func(config queue.Config) (queue.Config, error) {
+		err := ch.editQueue(c.standing(), name, func(config queue.Config) (queue.Config, error) {
 			removed := make(map[string]bool, len(remove))
 			for _, filter := range remove {
 				removed[filter] = true
@@ -112,6 +114,11 @@ func (c *Caller) ChangeSubscriptions(name string, add, remove []string) (QueueIn
 			config.Subscriptions = slices.DeleteFunc(slices.Concat(config.Subscriptions, add), func(f string) bool { return removed[f] })
 			return config, nil
 		})
+		if err != nil {
+			return err
+		}
+		ch.adopt(c.standing(), name, func(w widening) bool { return w.Kind == addedSubscription && slices.Contains(add, w.Text) })
+		return nil
 	})
 }
 
@@ -145,7 +152,7 @@ func (c *change) deleteQueue(spec *queueSpec, force bool) error {
 	if now := c.queue(spec.Name); now == nil || now.ID != spec.ID {
 		return noSuchQueue(spec.Name)
 	}
-	c.queues[spec.Name], c.force = nil, force
+	c.queues[spec.place()], c.force = nil, force
 	return nil
 }
 
@@ -177,7 +184,7 @@ func (c *Caller) Route(topic string) ([]string, error) {
 		return nil, message.BadField("topic", "%v", err)
 	}
 	s, names := c.standing(), []string{}
-	for _, r := range c.b.routes.Match(topic, nil) {
+	for _, r := range c.tenant().routes.Match(topic, nil) {
 		if spec := r.load(); spec != nil && s.may(spec, access.ReadOnly) {
 			names = append(names, spec.Name)
 		}

@@ -94,7 +94,7 @@ func (c *Client) queueStats() (queue.Stats, error) {
 // replayPage takes a step for the first subscription in line, and returns nil if that found nothing.
 func (c *Client) replayPage() (*page, error) {
 	b, s, sub := c.caller.b, c.session, c.replays[0]
-	messages, err := b.retained.Next(b.engine.Context(), sub.replay)
+	messages, err := s.tenant.retained.Next(b.engine.Context(), sub.replay)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +130,9 @@ func (c *Client) replayPage() (*page, error) {
 func (b *broker) enqueueRetained(s *session, terms outbox.Terms, messages ...*message.Message) {
 	calls := make([]*shard.Publish, len(messages))
 	for i, m := range messages {
-		calls[i] = &shard.Publish{Arrival: queue.Arrival{Message: m, Unheard: true}, Targets: []shard.Target{{Queue: s.queue, Tag: string(terms)}}}
+		calls[i] = &shard.Publish{
+			Arrival: queue.Arrival{Message: m, Unheard: true}, Tenant: s.tenant.holdings, Targets: []shard.Target{{Queue: s.queue, Tag: string(terms)}},
+		}
 	}
 	if len(calls) > 0 {
 		b.engine.Publish(&shard.Stream{Done: func([]*shard.Publish) {}}, calls)
@@ -140,16 +142,16 @@ func (b *broker) enqueueRetained(s *session, terms outbox.Terms, messages ...*me
 // retain puts a publication that is done into the set of retained messages. A
 // persistent session that subscribed while it was under way has missed it, and gets it now.
 func (p *Publisher) retain(pub *Publication, a *audience) {
-	b, m := p.caller.b, pub.Message
+	b, t, m := p.caller.b, p.tenant, pub.Message
 	stored := pub.Err == nil && pub.call.Retained != nil
-	if b.retained.End(m, stored); !stored || pub.subscribed == b.sessions.subscribed.Load() {
+	if t.retained.End(m, stored); !stored || pub.subscribed == t.sessions.subscribed.Load() {
 		return
 	}
 	reached := make(map[queue.ID]bool, len(pub.call.Targets))
 	for _, t := range pub.call.Targets {
 		reached[t.Queue] = true
 	}
-	a.matches = b.sessions.stored.Match(m.Topic, a.matches[:0])
+	a.matches = t.sessions.stored.Match(m.Topic, a.matches[:0])
 	for _, r := range a.merge(a.matches, p.caller.client) {
 		if !reached[r.session.queue] && b.mayReceive(r.session, m) {
 			b.enqueueRetained(r.session, r.terms.ForReplay(), m)

@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"cmp"
+	"maps"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,8 +31,9 @@ const Forever = time.Duration(math.MaxInt64)
 
 // session is what the broker keeps under one MQTT client id.
 type session struct {
-	id   string
-	user uint64
+	tenant *tenant
+	id     string
+	user   uint64
 	// queue is 0 if the session ends with its connection, and so needs none.
 	queue  queue.ID
 	owner  atomic.Pointer[Caller]
@@ -62,21 +65,26 @@ type Will struct {
 	Delay   time.Duration
 }
 
-// sessions is every session and shared subscription, and how topics lead to them.
-type sessions struct {
-	// mu is taken after a session's own, and nothing waits while it is held.
-	mu     sync.Mutex
+// tenantSessions is a tenant's sessions and shared subscriptions, and how topics lead to them.
+type tenantSessions struct {
+	// byID and groups are guarded by the lock of [sessions].
 	byID   map[string]*session
 	groups map[string]*group
-	// agenda holds the offline sessions that have a will to publish or an expiry.
-	agenda *btree.BTreeG[*session]
-
 	// stored subscriptions are matched before a publish's commit, and live ones after it.
 	stored, live topics.Index[*subscription]
 	shared       topics.Index[*group]
 	// subscribed rises after each addition to stored.
 	subscribed atomic.Uint64
-	budget     outbox.Budget
+}
+
+// sessions is what the sessions of all tenants share.
+type sessions struct {
+	// mu is taken after a session's own, and nothing waits while it is held.
+	mu sync.Mutex
+	// agenda holds the offline sessions that have a will to publish or an expiry.
+	agenda *btree.BTreeG[*session]
+
+	budget outbox.Budget
 	// stale says that rights or queues have changed under the sessions.
 	stale chan struct{}
 
@@ -84,9 +92,9 @@ type sessions struct {
 }
 
 func (all *sessions) init(quota int64) (err error) {
-	all.byID, all.groups, all.stale = map[string]*session{}, map[string]*group{}, make(chan struct{}, 1)
+	all.stale = make(chan struct{}, 1)
 	all.agenda = btree.NewBTreeGOptions(func(a, b *session) bool {
-		return a.due < b.due || a.due == b.due && a.id < b.id
+		return cmp.Or(cmp.Compare(a.due, b.due), cmp.Compare(a.id, b.id), cmp.Compare(a.tenant.name, b.tenant.name)) < 0
 	}, btree.Options{NoLocks: true})
 	all.budget.Quota = cmp.Or(quota, defaultSessionQuota)
 	all.budget.Limit = max(liveBudget, all.budget.Quota)
@@ -102,21 +110,23 @@ func (all *sessions) init(quota int64) (err error) {
 	return err
 }
 
-func (all *sessions) list() []*session {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	list := make([]*session, 0, len(all.byID))
-	for _, s := range all.byID {
-		list = append(list, s)
-	}
-	return list
+func (t *tenant) listSessions() []*session {
+	t.b.sessions.mu.Lock()
+	defer t.b.sessions.mu.Unlock()
+	return slices.Collect(maps.Values(t.sessions.byID))
+}
+
+func (t *tenant) findSession(id string) *session {
+	t.b.sessions.mu.Lock()
+	defer t.b.sessions.mu.Unlock()
+	return t.sessions.byID[id]
 }
 
 // name is what alerts call the session. No queue can have it.
 func (s *session) name() string { return "session:" + s.id }
 
 func (b *broker) defineSession(s *session) queue.Definition {
-	return queue.Definition{ID: s.queue, Name: s.name(), Shard: shard.Of(s.id), Settings: b.sessions.sessionSettings, Session: true}
+	return queue.Definition{ID: s.queue, Name: s.name(), Shard: shard.Of(s.id), Settings: b.sessions.sessionSettings, Tenant: s.tenant.holdings, Session: true}
 }
 
 // ownerOf returns the session's user as a caller, or nil if the user is gone.
@@ -193,7 +203,7 @@ func (b *broker) endSession(s *session) error {
 		gone.Drop = []shard.Drop{{Queue: s.queue, Force: true}}
 	}
 	if s.recorded {
-		gone.Records = append(gone.Records, shard.Record{Table: s.table(sessionsTable), Key: s.id})
+		gone.Records = append(gone.Records, shard.Record{Table: s.table(sessionsTable), Key: s.ownKey()})
 	}
 	var err error
 	if s.will != nil {
@@ -205,7 +215,7 @@ func (b *broker) endSession(s *session) error {
 	b.schedule(s)
 	b.sessions.mu.Lock()
 	defer b.sessions.mu.Unlock()
-	delete(b.sessions.byID, s.id)
+	delete(s.tenant.sessions.byID, s.id)
 	return err
 }
 
@@ -222,7 +232,7 @@ func (b *broker) publishWill(s *session, will *Will, forget shard.Change) error 
 	}
 	err := b.engine.Change(forget).Wait()
 	if publisher.Drain(); err == nil && pub.Err != nil {
-		b.log.Warn("a will was refused", "client", s.id, "reason", pub.Err)
+		s.tenant.log.Warn("a will was refused", "client", s.id, "reason", pub.Err)
 	}
 	return err
 }
@@ -236,9 +246,13 @@ func (b *broker) keepSessions() {
 		case <-b.engine.Context().Done():
 			return
 		case <-b.sessions.stale:
-			b.visit(b.sessions.list(), b.review)
+			for _, t := range b.tenants.list() {
+				b.visit(t.listSessions(), b.review)
+			}
 		case now := <-ticker.C:
-			b.retained.Expire(now.UnixNano(), func(records []shard.Record) { b.engine.Change(shard.Change{Records: records}) })
+			for _, t := range b.tenants.list() {
+				t.retained.Expire(now.UnixNano(), b.storeLater)
+			}
 			b.visit(b.sessions.dueBy(now.UnixNano()), b.attend)
 		}
 	}
@@ -296,7 +310,7 @@ func (b *broker) review(s *session) error {
 		if err == nil {
 			continue
 		}
-		b.log.Warn("a subscription was removed", "client", s.id, "filter", sub.text, "reason", err)
+		s.tenant.log.Warn("a subscription was removed", "client", s.id, "filter", sub.text, "reason", err)
 		if client != nil {
 			client.peer.End(err)
 		}
@@ -311,3 +325,5 @@ func (b *broker) store(records []shard.Record) error {
 	}
 	return b.engine.Change(shard.Change{Records: records}).Wait()
 }
+
+func (b *broker) storeLater(records []shard.Record) { b.engine.Change(shard.Change{Records: records}) }

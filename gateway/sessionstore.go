@@ -15,7 +15,7 @@ import (
 )
 
 // A session's tables are in the shard of its client id. The first is keyed by
-// that id, and the others by the session's queue id, a colon and the item.
+// its tenant, a slash and that id, and the others by its queue id, a colon and the item.
 const (
 	sessionsTable      = "sessions"
 	subscriptionsTable = "subscriptions"
@@ -23,6 +23,8 @@ const (
 )
 
 func (s *session) table(key string) spool.Name { return spool.Name{Shard: shard.Of(s.id), Key: key} }
+
+func (s *session) ownKey() string { return s.tenant.name + "/" + s.id }
 
 func (s *session) key(item string) string {
 	return strconv.FormatUint(uint64(s.queue), 10) + ":" + item
@@ -38,12 +40,13 @@ func (s *session) record() shard.Record {
 		m := s.will.Message
 		value = message.AppendText(m.Append(message.AppendNumbers(value, 1, s.will.Delay, m.Delay)), m.DedupID)
 	}
-	return shard.Record{Table: s.table(sessionsTable), Key: s.id, Value: value}
+	return shard.Record{Table: s.table(sessionsTable), Key: s.ownKey(), Value: value}
 }
 
-func readSession(id string, stored []byte) (*session, error) {
+func (b *broker) readSession(key string, stored []byte) (*session, error) {
+	name, id, _ := strings.Cut(key, "/")
 	f := message.ReadFields(stored)
-	s := &session{id: id, recorded: true, user: f.Uint(), queue: queue.ID(f.Uint()), expiry: time.Duration(f.Int()), left: f.Int()}
+	s := &session{tenant: b.tenant(name), id: id, recorded: true, user: f.Uint(), queue: queue.ID(f.Uint()), expiry: time.Duration(f.Int()), left: f.Int()}
 	if f.Uint() == 1 {
 		s.will = &Will{Delay: time.Duration(f.Int()), Message: &message.Message{Delay: time.Duration(f.Int())}}
 		s.will.Message.Read(&f)
@@ -80,7 +83,7 @@ func (b *broker) readSubscription(s *session, text string, stored []byte) error 
 	groupID, terms := queue.ID(f.Uint()), outbox.Terms(f.Text())
 	sub.terms.Store(&terms)
 	if sub.selectorText = f.Text(); f.Uint() == 1 {
-		sub.replay = b.retained.Walk(sub.filter, f.Text())
+		sub.replay = s.tenant.retained.Walk(sub.filter, f.Text())
 	}
 	if groupID != 0 {
 		b.join(sub, groupID)
@@ -138,9 +141,9 @@ func (b *broker) loadSessions(ctx context.Context) (queues []queue.Definition, c
 				return message.ErrDamaged
 			}
 		}
-		each(sessionsTable, func(id string, stored []byte) error {
-			s, err := readSession(id, stored)
-			if b.sessions.byID[id] = s; s.queue != 0 {
+		each(sessionsTable, func(key string, stored []byte) error {
+			s, err := b.readSession(key, stored)
+			if s.tenant.sessions.byID[s.id] = s; s.queue != 0 {
 				byQueue[s.key("")], queues = s, append(queues, b.defineSession(s))
 			}
 			if s.left == 0 {
@@ -155,8 +158,10 @@ func (b *broker) loadSessions(ctx context.Context) (queues []queue.Definition, c
 			return nil, nil, fmt.Errorf("reading the MQTT sessions: %w", err)
 		}
 	}
-	for _, g := range b.sessions.groups {
-		queues = append(queues, b.defineGroup(g))
+	for _, t := range b.tenants.list() {
+		for _, g := range t.sessions.groups {
+			queues = append(queues, b.defineGroup(g))
+		}
 	}
 	b.sessions.reviewSoon()
 	return queues, cutOff, nil

@@ -44,7 +44,7 @@ type verifiedJWTs struct {
 
 // subjectID depends on nothing but the claims, so a subject keeps its sessions and dedup ids.
 func subjectID(u *access.User) uint64 {
-	sum := sha256.Sum256(message.AppendText(nil, u.Name))
+	sum := sha256.Sum256(message.AppendText(message.AppendText(nil, u.Tenant), u.Name))
 	return min(binary.BigEndian.Uint64(sum[:])|subjectBit, outletUser-1)
 }
 
@@ -117,7 +117,7 @@ func (b *broker) admitSubject(grant issuer.Grant) (*account, error) {
 	if grant.Expires.After(b.subjects.until[spec.ID]) {
 		b.subjects.until[spec.ID] = grant.Expires
 	}
-	a := &account{ctx: subject.ctx, pace: subject.pace, expires: grant.Expires}
+	a := &account{tenant: subject.tenant, ctx: subject.ctx, pace: subject.pace, expires: grant.Expires}
 	a.standing.Store(subject.standing.Load())
 	return a, nil
 }
@@ -144,13 +144,19 @@ func (b *broker) forgetSubjects(before time.Time) {
 	b.subjects.mu.Lock()
 	defer b.subjects.mu.Unlock()
 	needed := map[uint64]bool{}
-	for _, s := range b.sessions.list() {
-		needed[s.user] = true
+	for _, t := range b.tenants.list() {
+		for _, s := range t.listSessions() {
+			needed[s.user] = true
+		}
 	}
 	var gone []shard.Record
 	b.mu.Lock()
-	for _, r := range b.queues {
-		needed[r.load().OwnerID] = true
+	for _, r := range b.queuesByID {
+		spec := r.load()
+		needed[spec.OwnerID], needed[spec.DeadAuthor] = true, true
+		for _, g := range spec.Grants {
+			needed[g.User] = true
+		}
 	}
 	for id, until := range b.subjects.until {
 		if !needed[id] && until.Before(before) {

@@ -98,11 +98,11 @@ func parseSubscription(s *session, text string) (*subscription, error) {
 	return sub, nil
 }
 
-func (b *broker) indexOf(s *session) *topics.Index[*subscription] {
+func (s *session) index() *topics.Index[*subscription] {
 	if s.queue == 0 {
-		return &b.sessions.live
+		return &s.tenant.sessions.live
 	}
-	return &b.sessions.stored
+	return &s.tenant.sessions.stored
 }
 
 func (b *broker) remember(sub *subscription) {
@@ -115,10 +115,10 @@ func (b *broker) remember(sub *subscription) {
 		s.overlaps.Store(true)
 	}
 	if sub.name == "" {
-		b.indexOf(s).Add(sub.filter, sub)
+		s.index().Add(sub.filter, sub)
 	}
 	if s.queue != 0 {
-		b.sessions.subscribed.Add(1)
+		s.tenant.sessions.subscribed.Add(1)
 	}
 }
 
@@ -131,7 +131,7 @@ func (b *broker) forget(s *session, sub *subscription) []shard.Record {
 	delete(s.subscriptions, sub.text)
 	s.weight, sub.replay = s.weight-weigh(sub.text), nil
 	if sub.name == "" {
-		b.indexOf(s).Remove(sub.filter, sub)
+		s.index().Remove(sub.filter, sub)
 	}
 	b.leave(sub)
 	return records
@@ -142,7 +142,7 @@ func (b *broker) forget(s *session, sub *subscription) []shard.Record {
 func (c *Client) Subscribe(requests []Subscription) error {
 	b, s := c.caller.b, c.session
 	// What was published with the retain flag just before should arrive as retained.
-	if b.retained.Changing() {
+	if s.tenant.retained.Changing() {
 		if err := b.engine.Change(shard.Change{}).Wait(); err != nil {
 			return err
 		}
@@ -195,11 +195,11 @@ func (c *Client) subscribe(r *Subscription) ([]shard.Record, error) {
 		b.remember(sub)
 	}
 	// The walk starts after the subscription does, so that no message falls between them.
-	if (r.Retained == RetainedAlways || r.Retained == RetainedIfNew && !existed) && b.retained.Len() > 0 {
+	if (r.Retained == RetainedAlways || r.Retained == RetainedIfNew && !existed) && s.tenant.retained.Len() > 0 {
 		if sub.replay == nil {
 			c.replays = append(c.replays, sub)
 		}
-		sub.replay = b.retained.Walk(sub.filter, "")
+		sub.replay = s.tenant.retained.Walk(sub.filter, "")
 	}
 	return sub.records(), nil
 }
@@ -269,7 +269,7 @@ func (c *Client) resume() error {
 		case message.TooManyConsumers, message.Unavailable:
 			postponed = err
 		default:
-			b.log.Warn("a subscription was removed", "client", s.id, "filter", sub.text, "reason", err)
+			s.tenant.log.Warn("a subscription was removed", "client", s.id, "filter", sub.text, "reason", err)
 			c.detach(sub)
 			records = append(records, b.forget(s, sub)...)
 		}

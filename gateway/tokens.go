@@ -61,11 +61,11 @@ func (c *Caller) tokenHolder(name string) (*userSpec, error) {
 	if _, err := c.User(name); err != nil {
 		return nil, err
 	}
-	a := c.b.findUser(name)
-	if a == nil {
+	user := c.findUser(name)
+	if user == nil {
 		return nil, noSuchUser(name)
 	}
-	return a.standing.Load().spec, nil
+	return user, nil
 }
 
 // Tokens lists a user's API tokens, oldest first, for an admin or that user.

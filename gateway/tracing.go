@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/outbox"
 	"github.com/sluice/sluice/gateway/queue"
@@ -117,13 +118,14 @@ func (b *broker) tracePublish(pub *Publication) {
 
 // destinationOf keeps the names that grow with clients out of a span's own name.
 func destinationOf(def *queue.Definition) (name, subscription string) {
+	qualified := access.Qualify(nameOf(def.Tenant), def.Name)
 	switch {
 	case def.Session:
-		return observability.Sessions, def.Name
+		return observability.Sessions, qualified
 	case def.Temporary:
-		return observability.Temporary, def.Name
+		return observability.Temporary, qualified
 	}
-	return def.Name, ""
+	return qualified, ""
 }
 
 // eventTracer returns what the queues tell of traced messages, or nil if nobody listens.
@@ -197,17 +199,17 @@ func (o *outlet) send(ctx context.Context, d *queue.Delivery) Sent {
 	carrier.SetTraceContext(s.Context.String(), s.State)
 	d.Message = &carrier
 	sent := o.sender.Send(ctx, d)
-	s.End, s.Parent, s.Queue, s.Attempt = time.Now().UnixNano(), deliverySpanID(d.Receipt), o.alert.Name, d.Receipt.Attempt
+	s.End, s.Parent, s.Queue, s.Attempt = time.Now().UnixNano(), deliverySpanID(d.Receipt), access.Qualify(nameOf(o.alert.Tenant), o.alert.Name), d.Receipt.Attempt
 	s.Client, s.Status, s.ErrorType, s.Error = string(o.alert.Kind), sent.Status, faultNames[sent.Fault], sent.Reason
 	o.b.tracer.Record(&s)
 	return sent
 }
 
 // logDeaths says where messages went, with their trace ids even if they are not sampled.
-func (b *broker) logDeaths(ctx context.Context, moved []transfer, to string) {
-	for _, t := range moved {
-		m := t.copy
-		b.log.InfoContext(contextOf(m).Into(ctx), "a message moved to the dead message queue",
+func (t *tenant) logDeaths(ctx context.Context, moved []transfer, to string) {
+	for _, transfer := range moved {
+		m := transfer.copy
+		t.log.InfoContext(contextOf(m).Into(ctx), "a message moved to the dead message queue",
 			"id", m.ID.String(), "queue", m.Dead.From, "dead_queue", to, "reason", m.Dead.Reason, "last_error", m.Dead.LastError)
 	}
 }

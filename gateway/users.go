@@ -13,7 +13,15 @@ func noSuchUser(name string) error {
 	return message.Errorf(message.NotFound, "there is no user named %.200q", name)
 }
 
-// Users lists every user, without secrets, for an admin.
+// findUser takes a user whom the caller does not oversee for one that does not exist.
+func (c *Caller) findUser(name string) *userSpec {
+	if a := c.b.findUser(name); a != nil && c.oversees(a.tenant) {
+		return a.standing.Load().spec
+	}
+	return nil
+}
+
+// Users lists, without secrets, the users whom an admin oversees.
 func (c *Caller) Users() ([]access.Spec, error) {
 	if err := c.standing().needAdmin("list users"); err != nil {
 		return nil, err
@@ -21,7 +29,9 @@ func (c *Caller) Users() ([]access.Spec, error) {
 	c.b.mu.RLock()
 	users := make([]access.Spec, 0, len(c.b.users))
 	for _, a := range c.b.users {
-		users = append(users, a.standing.Load().spec.Spec())
+		if c.oversees(a.tenant) {
+			users = append(users, a.standing.Load().spec.Spec())
+		}
 	}
 	c.b.mu.RUnlock()
 	slices.SortFunc(users, func(a, b access.Spec) int { return strings.Compare(a.Name, b.Name) })
@@ -35,14 +45,15 @@ func (c *Caller) User(name string) (access.Spec, error) {
 			return access.Spec{}, err
 		}
 	}
-	a := c.b.findUser(name)
-	if a == nil {
+	user := c.findUser(name)
+	if user == nil {
 		return access.Spec{}, noSuchUser(name)
 	}
-	return a.standing.Load().spec.Spec(), nil
+	return user.Spec(), nil
 }
 
-// PutUser makes or replaces a user. One that exists keeps its password unless spec has another.
+// PutUser makes or replaces a user. One that exists, and stays in its tenant,
+// keeps its password unless spec has another.
 func (c *Caller) PutUser(spec access.Spec) (user access.Spec, created bool, err error) {
 	return c.editUser(spec.Name, func(old *userSpec) (access.Spec, error) { return spec, nil })
 }
@@ -56,6 +67,9 @@ func (c *Caller) PatchUser(name string, edit func(*access.Spec) error) (access.S
 		spec = old.Spec()
 		err = edit(&spec)
 		spec.Name = name
+		if spec.Tenant != old.Tenant && spec.Password == "" && spec.PasswordHash == "" {
+			spec.PasswordHash = old.PasswordHash
+		}
 		return spec, err
 	})
 	return user, err
@@ -66,8 +80,11 @@ func (c *Caller) editUser(name string, edit func(old *userSpec) (access.Spec, er
 		if err := c.standing().needAdmin("change users"); err != nil {
 			return err
 		}
-		old := ch.user(name)
+		old := c.findUser(name)
 		spec, err := edit(old)
+		if err == nil {
+			err = c.confine(&spec)
+		}
 		if err == nil {
 			err = ch.putUser(spec, old != nil && old.Declared)
 		}
@@ -79,13 +96,28 @@ func (c *Caller) editUser(name string, edit func(old *userSpec) (access.Spec, er
 	return user, created, err
 }
 
+// confine keeps a user that the caller writes among those whom it oversees.
+func (c *Caller) confine(spec *access.Spec) error {
+	if here := c.Tenant(); here != "" {
+		if spec.Tenant != "" && spec.Tenant != here {
+			return message.Errorf(message.Forbidden, "this call is made in tenant %s, and cannot put a user in another", here)
+		}
+		spec.Tenant = here
+	}
+	if c.findUser(spec.Name) == nil && c.b.findUser(spec.Name) != nil {
+		// A login has only the name to go by. Who has it, and where, stays untold.
+		return message.Errorf(message.Conflict, "the name %.200q is not available; choose another, such as one that starts with the tenant's", spec.Name)
+	}
+	return nil
+}
+
 // DeleteUser removes a user, and ends its connections.
 func (c *Caller) DeleteUser(name string) error {
 	return c.manage(func(ch *change) error {
 		if err := c.standing().needAdmin("remove users"); err != nil {
 			return err
 		}
-		if ch.user(name) == nil {
+		if c.findUser(name) == nil {
 			return noSuchUser(name)
 		}
 		ch.users[name] = nil
@@ -96,14 +128,14 @@ func (c *Caller) DeleteUser(name string) error {
 func (c *change) putUser(spec access.Spec, declared bool) error {
 	old := c.user(spec.Name)
 	var before *access.User
-	if old != nil {
+	if old != nil && old.Tenant == spec.Tenant { // one who moves starts anew
 		before = &old.User
 	}
 	user, err := spec.Apply(before)
 	if err != nil {
 		return err
 	}
-	if old == nil {
+	if before == nil {
 		user.ID = c.b.engine.NewID()
 	}
 	if next := (&userSpec{*user, declared}); !reflect.DeepEqual(old, next) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/hook"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
@@ -29,7 +30,7 @@ type webhookRecord struct {
 // Webhook is one definition of a webhook. It never changes.
 type Webhook struct {
 	*hook.Hook
-	b      *broker
+	tenant *tenant
 	record webhookRecord
 	ledger queue.Definition
 	// tally passes on to the next definition.
@@ -39,57 +40,71 @@ type Webhook struct {
 // WebhookInfo is a webhook as admins see it.
 type WebhookInfo struct {
 	hook.Spec
+	Path        string       `json:"path,omitzero" only:"read" doc:"Where the sender posts."`
 	URL         string       `json:"url,omitzero" only:"read" doc:"What to give the sender, if a public URL is set."`
 	SecretCount int          `json:"secret_count,omitzero" only:"read" doc:"How many secrets are accepted."`
 	Stats       WebhookStats `json:"stats" only:"read" doc:"Counts since the broker started."`
 }
 
 func (w *Webhook) info() WebhookInfo {
-	return WebhookInfo{Spec: w.Shown(), URL: w.URL(), SecretCount: len(w.Secrets), Stats: w.tally.stats()}
+	return WebhookInfo{Spec: w.Shown(), Path: hook.Path + place{w.tenant, w.Spec.Name}.String(), URL: w.URL(), SecretCount: len(w.Secrets), Stats: w.tally.stats()}
 }
 
 // URL is the address that the sender is given, or "" if no public URL is set.
-func (w *Webhook) URL() string { return w.Spec.URL(w.b.options.PublicURL) }
+func (w *Webhook) URL() string { return w.Spec.URL(w.tenant.b.options.PublicURL, w.tenant.name) }
 
-func (b *broker) newWebhook(record webhookRecord, old *hook.Hook) (w *Webhook, err error) {
-	w = &Webhook{b: b, record: record, tally: &tally{}}
+func (t *tenant) newWebhook(record webhookRecord, old *hook.Hook) (w *Webhook, err error) {
+	w = &Webhook{tenant: t, record: record, tally: &tally{}}
 	if w.Hook, err = hook.Compile(record.Spec, old); err != nil {
 		return nil, err
 	}
 	w.record.Spec = w.Spec
-	w.ledger = queue.Definition{ID: record.ID, Name: hook.Path + record.Name, Shard: shard.Of(record.Name + unroutedSuffix)}
+	w.ledger = queue.Definition{ID: record.ID, Name: hook.Path + record.Name, Shard: shard.Of(place{t, record.Name + unroutedSuffix}.String())}
 	w.ledger.Settings, err = queue.Compile(queue.Defaults())
 	return w, err
 }
 
 func (b *broker) loadWebhooks(ctx context.Context) (ledgers []queue.Definition, err error) {
-	b.webhooks = map[string]*Webhook{}
 	err = b.options.Spool.Each(ctx, webhooksTable, func(name string, stored []byte) error {
 		var record webhookRecord
+		t := b.placeOfKey(name).tenant
 		err := json.Unmarshal(stored, &record)
 		if err == nil {
-			b.webhooks[name], err = b.newWebhook(record, nil)
+			t.webhooks[record.Name], err = t.newWebhook(record, nil)
 		}
 		if err != nil {
 			return fmt.Errorf("the stored webhook %q: %w", name, err)
 		}
-		ledgers = append(ledgers, b.webhooks[name].ledger)
+		ledgers = append(ledgers, t.webhooks[record.Name].ledger)
 		return nil
 	})
 	return ledgers, err
 }
 
-func (b *broker) findWebhook(name string) (*Webhook, error) {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	if w := b.webhooks[name]; w != nil {
+func (t *tenant) findWebhook(name string) (*Webhook, error) {
+	t.b.mu.RLock()
+	defer t.b.mu.RUnlock()
+	if w := t.webhooks[name]; w != nil {
 		return w, nil
 	}
-	return nil, message.Errorf(message.NotFound, "there is no webhook named %.200q", name)
+	return nil, noSuchWebhook(name)
+}
+
+func noSuchWebhook(name string) error {
+	return message.Errorf(message.NotFound, "there is no webhook named %.200q", name)
 }
 
 // Webhook returns a webhook to whoever receives its requests, and must verify them.
-func (g *Gateway) Webhook(name string) (*Webhook, error) { return g.current.Load().findWebhook(name) }
+// A tenant's is named tenant/name.
+func (g *Gateway) Webhook(qualified string) (*Webhook, error) {
+	tenant, name := access.Unqualify(qualified)
+	if t := g.current.Load().tenants.find(tenant); t != nil {
+		if w, err := t.findWebhook(name); err == nil {
+			return w, nil
+		}
+	}
+	return nil, noSuchWebhook(qualified)
+}
 
 // Webhooks lists the webhooks by name, for an admin.
 func (c *Caller) Webhooks() ([]WebhookInfo, error) {
@@ -97,8 +112,8 @@ func (c *Caller) Webhooks() ([]WebhookInfo, error) {
 		return nil, err
 	}
 	c.b.mu.RLock()
-	infos := make([]WebhookInfo, 0, len(c.b.webhooks))
-	for _, w := range c.b.webhooks {
+	infos := make([]WebhookInfo, 0, len(c.tenant().webhooks))
+	for _, w := range c.tenant().webhooks {
 		infos = append(infos, w.info())
 	}
 	c.b.mu.RUnlock()
@@ -111,7 +126,7 @@ func (c *Caller) Webhook(name string) (WebhookInfo, error) {
 	if err := c.standing().needAdmin("see webhooks"); err != nil {
 		return WebhookInfo{}, err
 	}
-	w, err := c.b.findWebhook(name)
+	w, err := c.tenant().findWebhook(name)
 	if err != nil {
 		return WebhookInfo{}, err
 	}
@@ -122,7 +137,7 @@ func (c *Caller) Webhook(name string) (WebhookInfo, error) {
 // that it has seen, and its secrets unless spec has others.
 func (c *Caller) PutWebhook(spec hook.Spec) (info WebhookInfo, created bool, err error) {
 	err = c.manageWebhooks(func(ch *change) error {
-		old, _ := c.b.findWebhook(spec.Name)
+		old, _ := c.tenant().findWebhook(spec.Name)
 		created = old == nil
 		info, err = ch.putWebhook(spec, old != nil && old.record.Declared)
 		return err
@@ -133,7 +148,7 @@ func (c *Caller) PutWebhook(spec hook.Spec) (info WebhookInfo, created bool, err
 // PatchWebhook lets edit change the settings of a webhook that exists.
 func (c *Caller) PatchWebhook(name string, edit func(*hook.Spec) error) (info WebhookInfo, err error) {
 	err = c.manageWebhooks(func(ch *change) error {
-		old, err := c.b.findWebhook(name)
+		old, err := c.tenant().findWebhook(name)
 		if err != nil {
 			return err
 		}
@@ -151,8 +166,8 @@ func (c *Caller) PatchWebhook(name string, edit func(*hook.Spec) error) (info We
 // DeleteWebhook removes a webhook and the event ids that it has seen. Its queues stay.
 func (c *Caller) DeleteWebhook(name string) error {
 	return c.manageWebhooks(func(ch *change) error {
-		_, err := c.b.findWebhook(name)
-		ch.webhooks[name] = nil
+		_, err := c.tenant().findWebhook(name)
+		ch.webhooks[place{ch.t, name}] = nil
 		return err
 	})
 }
@@ -170,17 +185,17 @@ func (c *change) putWebhook(spec hook.Spec, declared bool) (WebhookInfo, error) 
 	if strings.HasPrefix(spec.Name+unroutedSuffix, temporaryPrefix) {
 		return WebhookInfo{}, message.BadField("name", "its queue %s would start with %s, which is kept for temporary queues", spec.Name+unroutedSuffix, temporaryPrefix)
 	}
-	old, _ := c.b.findWebhook(spec.Name)
+	old, _ := c.t.findWebhook(spec.Name)
 	if old == nil {
 		old = &Webhook{record: webhookRecord{ID: queue.ID(c.b.engine.NewID())}, tally: &tally{}}
 	}
-	w, err := c.b.newWebhook(webhookRecord{old.record.ID, declared, spec}, old.Hook)
+	w, err := c.t.newWebhook(webhookRecord{old.record.ID, declared, spec}, old.Hook)
 	if err != nil {
 		return WebhookInfo{}, err
 	}
 	w.tally = old.tally
 	if !reflect.DeepEqual(w.record, old.record) {
-		c.webhooks[spec.Name] = w
+		c.webhooks[place{c.t, spec.Name}] = w
 	}
 	return w.info(), nil
 }
@@ -190,7 +205,12 @@ func (c *change) declareWebhooks(specs []hook.Spec) error {
 	for i, spec := range specs {
 		err := errTwice
 		if !seen[spec.Name] {
-			_, err = c.putWebhook(spec, true)
+			err = c.at(spec.Name, func(c *change, name string) error {
+				bare := spec
+				bare.Name = name
+				_, err := c.putWebhook(bare, true)
+				return err
+			})
 		}
 		if err != nil {
 			return &DeclarationError{"webhooks", i, spec.Name, err}
@@ -199,23 +219,25 @@ func (c *change) declareWebhooks(specs []hook.Spec) error {
 	}
 	c.b.mu.RLock()
 	defer c.b.mu.RUnlock()
-	for name, w := range c.b.webhooks {
-		if w.record.Declared && !seen[name] {
-			c.webhooks[name] = nil
+	for _, t := range c.b.tenants.list() {
+		for name, w := range t.webhooks {
+			if at := (place{t, name}); w.record.Declared && !seen[at.String()] {
+				c.webhooks[at] = nil
+			}
 		}
 	}
 	return nil
 }
 
 func (c *change) encodeWebhooks(stored *shard.Change) (err error) {
-	for name, w := range c.webhooks {
-		record := shard.Record{Table: webhooksTable, Key: name}
+	for at, w := range c.webhooks {
+		record := shard.Record{Table: webhooksTable, Key: at.String()}
 		if w != nil {
 			if record.Value, err = json.Marshal(w.record); err != nil {
 				return err
 			}
 			stored.Define = append(stored.Define, w.ledger)
-		} else if old, _ := c.b.findWebhook(name); old != nil {
+		} else if old, _ := at.tenant.findWebhook(at.name); old != nil {
 			stored.Drop = append(stored.Drop, shard.Drop{Queue: old.ledger.ID})
 		}
 		stored.Records = append(stored.Records, record)
@@ -225,11 +247,11 @@ func (c *change) encodeWebhooks(stored *shard.Change) (err error) {
 
 // installWebhooks is for one who holds the catalogue's lock.
 func (c *change) installWebhooks() {
-	for name, w := range c.webhooks {
+	for at, w := range c.webhooks {
 		if w == nil {
-			delete(c.b.webhooks, name)
+			delete(at.tenant.webhooks, at.name)
 		} else {
-			c.b.webhooks[name] = w
+			at.tenant.webhooks[at.name] = w
 		}
 	}
 }

@@ -39,20 +39,24 @@ func (c *call) admit(r *route) (err error) {
 	if err = guard(c.r, c.caller.Name() == ""); err != nil || c.r.URL.RawQuery == "" {
 		return err
 	}
-	return c.readQuery(r.query)
+	if err = c.readQuery(r.query); err != nil {
+		return err
+	}
+	return c.enterTenant()
 }
 
 // readQuery refuses unknown parameters, since ignoring one would do something other than what was asked.
 func (c *call) readQuery(known []parameter) (err error) {
-	if len(known) == 0 {
-		return message.Errorf(message.Invalid, "this call takes no query parameters; a ? inside a name or topic is written %%3F")
-	}
 	if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
 		return message.Errorf(message.Invalid, "the query cannot be read: %v", err)
 	}
 	names := namesOf(known)
 	for name := range c.query {
-		if !slices.Contains(names, name) {
+		switch {
+		case slices.Contains(names, name):
+		case len(names) == 0 || slices.Equal(known, []parameter{tenantParameter}):
+			return message.Errorf(message.Invalid, "this call has no query parameter %.64q; a ? inside a name or topic is written %%3F", name)
+		default:
 			return message.UnknownField(name, names)
 		}
 	}

@@ -25,6 +25,7 @@ type User struct {
 	Name         string   `json:"name"`
 	PasswordHash string   `json:"password_hash"`
 	Admin        bool     `json:"admin,omitempty"`
+	Tenant       string   `json:"tenant,omitempty"`
 	Publish      []string `json:"publish,omitempty"`
 	Subscribe    []string `json:"subscribe,omitempty"`
 	CreateQueues []string `json:"create_queues,omitempty"`
@@ -38,7 +39,8 @@ type Spec struct {
 	Password     string   `json:"password,omitempty" doc:"Stored only as a hash, and never shown. Leave it out to keep the present one."`
 	PasswordHash string   `json:"password_hash,omitempty" doc:"In place of password: a $pbkdf2-sha256$, bcrypt, or Mosquitto $6$ or $7$ hash. Never shown."`
 	NoPassword   bool     `json:"no_password,omitzero" doc:"The user logs in only by token or client certificate. A password given beside this wins."`
-	Admin        bool     `json:"admin,omitempty" doc:"An admin may do everything."`
+	Admin        bool     `json:"admin,omitempty" doc:"An admin manages its tenant or, if it has none, everything."`
+	Tenant       string   `json:"tenant,omitempty" doc:"The tenant whose topics and queues the user has. A user who is moved to another keeps nothing."`
 	Publish      []string `json:"publish,omitempty" doc:"Filters for the topics that the user may publish on. {user} and {client} each stand for one level, and a leading ! excludes."`
 	Subscribe    []string `json:"subscribe,omitempty" doc:"Filters for the topics that the user may receive, written as for publish."`
 	CreateQueues []string `json:"create_queues,omitempty" doc:"Names of the queues that the user may create, with * for any text."`
@@ -48,7 +50,7 @@ type Spec struct {
 // Spec returns the user without password or hash.
 func (u *User) Spec() Spec {
 	return Spec{
-		Name: u.Name, Admin: u.Admin, NoPassword: u.PasswordHash == "", PublishRate: u.PublishRate,
+		Name: u.Name, Admin: u.Admin, Tenant: u.Tenant, NoPassword: u.PasswordHash == "", PublishRate: u.PublishRate,
 		Publish: slices.Clone(u.Publish), Subscribe: slices.Clone(u.Subscribe), CreateQueues: slices.Clone(u.CreateQueues),
 	}
 }
@@ -71,8 +73,13 @@ func (s Spec) Apply(old *User) (*User, error) {
 			return nil, message.BadField(field.name, "%v", field.err)
 		}
 	}
+	if s.Tenant != "" {
+		if err := CheckTenantName("tenant", s.Tenant); err != nil {
+			return nil, err
+		}
+	}
 	u := &User{
-		Name: s.Name, Admin: s.Admin, PublishRate: s.PublishRate,
+		Name: s.Name, Admin: s.Admin, Tenant: s.Tenant, PublishRate: s.PublishRate,
 		Publish: slices.Clone(s.Publish), Subscribe: slices.Clone(s.Subscribe), CreateQueues: slices.Clone(s.CreateQueues),
 	}
 	if old != nil {

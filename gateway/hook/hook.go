@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
 )
 
@@ -38,7 +39,7 @@ func (s Scheme) TakesCloudEvents() bool { return s == Standard || s == HMAC || s
 
 // Spec is a webhook as written in the API and the config file.
 type Spec struct {
-	Name      string   `json:"name,omitempty" doc:"1 to 180 of A-Z a-z 0-9 . _ - The sender posts to /hooks/<name>."`
+	Name      string   `json:"name,omitempty" doc:"1 to 180 of A-Z a-z 0-9 . _ - The sender posts to /hooks/<name>, or /hooks/<tenant>/<name>."`
 	Verify    Scheme   `json:"verify,omitempty" enum:"github,stripe,slack,shopify,twilio,standard,hmac,token" doc:"How the sender proves who it is."`
 	Secret    string   `json:"secret,omitempty" only:"write" doc:"The signing secret or token. Leave out both this and secrets to keep the present ones."`
 	Secrets   []string `json:"secrets,omitempty" only:"write" doc:"In place of secret, during a rotation: the new one and the old."`
@@ -73,14 +74,14 @@ const Path = "/hooks/"
 
 // URL returns the address that the sender is given, or "" if it is not known.
 // base is the server's public URL, if it has one.
-func (s *Spec) URL(base string) string {
+func (s *Spec) URL(base, tenant string) string {
 	switch {
 	case strings.Count(strings.TrimSuffix(s.PublicURL, "/"), "/") > 2:
 		return s.PublicURL
 	case s.PublicURL == "" && base == "":
 		return ""
 	}
-	return strings.TrimSuffix(cmp.Or(s.PublicURL, base), "/") + Path + s.Name
+	return strings.TrimSuffix(cmp.Or(s.PublicURL, base), "/") + Path + access.Qualify(tenant, s.Name)
 }
 
 // CheckPublicURL refuses what no sender could be given.

@@ -89,6 +89,7 @@ func (i *Issuer) userOf(c *claims) (*access.User, error) {
 		name, shape string
 		into        any
 	}{
+		{"tenant", "a name", &spec.Tenant},
 		{"publish", "a list of filters", (*texts)(&spec.Publish)},
 		{"subscribe", "a list of filters", (*texts)(&spec.Subscribe)},
 		{"create_queues", "a list of names", (*texts)(&spec.CreateQueues)},

@@ -95,8 +95,11 @@ func (q *Queue) fullness() float64 {
 
 func (q *Queue) within(messages, bytes int64) bool {
 	quota, most := int64(q.Settings.Quota), q.Settings.MaxMessages
-	if n := q.env; q.Session && n.SessionShare > 0 && n.Sessions.Bytes > n.SessionShare {
-		quota = min(quota, n.SessionShare/max(n.sessionsHolding, 1))
+	if q.Session {
+		quota = q.env.sessionQuota(quota, q.env.SessionShare)
+		if q.Tenant != nil {
+			quota = q.Tenant.sessionQuota(quota, q.Tenant.Limit.Load()/2)
+		}
 	}
 	return bytes <= quota && (most == 0 || messages <= most)
 }

@@ -31,6 +31,7 @@ const (
 // Alert is the raising or clearing of one of a queue's alerts.
 type Alert struct {
 	Queue  ID
+	Tenant *Tenant
 	Name   string
 	Kind   AlertKind
 	Raised bool
@@ -92,7 +93,7 @@ func (q *Queue) setAlert(kind AlertKind, raised bool, detail string) {
 	if raised {
 		q.alerts.raised = append(q.alerts.raised, kind)
 	}
-	q.env.OnAlert(Alert{Queue: q.ID, Name: q.Name, Kind: kind, Raised: raised, Detail: detail})
+	q.env.OnAlert(Alert{Queue: q.ID, Tenant: q.Tenant, Name: q.Name, Kind: kind, Raised: raised, Detail: detail})
 }
 
 // keepRaised makes an alert follow a condition.

@@ -22,6 +22,8 @@ type Definition struct {
 	Name     string
 	Shard    spool.Shard
 	Settings *Settings
+	// Tenant is nil for a queue outside the tenants.
+	Tenant *Tenant
 	// Session marks the queue behind an MQTT session or shared subscription.
 	// It numbers its messages, never takes one for poison, and shrinks when
 	// sessions together hold too much of the spool.

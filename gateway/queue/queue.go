@@ -15,6 +15,7 @@ import (
 // Node is what the queues of one process share.
 type Node struct {
 	*store.Env
+	Holdings
 	// SessionShare, unless 0, is how many bytes all sessions may hold together.
 	SessionShare int64
 	// MaxResting is how many failed messages of one queue may wait for their
@@ -31,15 +32,8 @@ type Node struct {
 	// Sessions and Temporaries are the tallies that all such queues share.
 	Sessions, Temporaries Tally
 
-	arrivals              []arrival
-	held, sessionsHolding int64
+	arrivals []arrival
 }
-
-// Footprint is about how much of the spool messages of that total size take.
-func Footprint(messages, bytes int64) int64 { return bytes + 48*messages }
-
-// Held is the [Footprint] of every queue's messages.
-func (n *Node) Held() int64 { return n.held }
 
 // NewNode makes a Node with the limits of a real one.
 func NewNode(env *store.Env, onAlert func(Alert), onDying func(ID)) *Node {
@@ -327,22 +321,3 @@ func (q *Queue) Drop() {
 
 // Depth is the number of messages held.
 func (q *Queue) Depth() int64 { return q.depth }
-
-// account records messages coming or going.
-func (q *Queue) account(messages, bytes int64) {
-	held := q.depth > 0
-	q.depth += messages
-	q.bytes += bytes
-	q.tally.Depth += messages
-	q.tally.Bytes += bytes
-	q.env.held += Footprint(messages, bytes)
-	q.touch()
-	if !q.Session {
-		return
-	}
-	if holds := q.depth > 0; holds && !held {
-		q.env.sessionsHolding++
-	} else if held && !holds {
-		q.env.sessionsHolding--
-	}
-}

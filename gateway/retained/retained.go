@@ -5,12 +5,14 @@ package retained
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 
 	"github.com/tidwall/btree"
 
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/spool"
 	"github.com/sluice/sluice/topics"
@@ -18,7 +20,10 @@ import (
 
 const tableKey = "retained"
 
-func tableOf(topic string) spool.Name { return spool.Name{Shard: shard.Of(topic), Key: tableKey} }
+// recordOf has no value, and so clears the topic. All tenants share the tables.
+func (s *Set) recordOf(topic string) shard.Record {
+	return shard.Record{Table: spool.Name{Shard: shard.Of(topic), Key: tableKey}, Key: s.tenant + "/" + topic}
+}
 
 type entry struct {
 	topic string
@@ -28,9 +33,13 @@ type entry struct {
 	size               int
 }
 
-// Set is the retained messages. Its methods may be called concurrently.
+func (e entry) footprint() int64 { return queue.Footprint(1, int64(e.size)) }
+
+// Set is one tenant's retained messages. Its methods may be called concurrently.
 type Set struct {
-	spool spool.Spool
+	spool  spool.Spool
+	tenant string
+	count  func(footprint int64)
 
 	mu                sync.RWMutex
 	entries, expiring *btree.BTreeG[entry]
@@ -40,29 +49,36 @@ type Set struct {
 	latest  int64
 }
 
-// Load reads the set that a spool holds. Nothing may write the spool meanwhile.
-func Load(ctx context.Context, from spool.Spool) (*Set, error) {
+// New returns an empty set. count hears of the messages that are loaded and,
+// as less than 0, of those that go; the engine counts the ones that it writes.
+func New(in spool.Spool, tenant string, count func(footprint int64)) *Set {
 	unlocked := btree.Options{NoLocks: true}
-	s := &Set{
-		spool: from, writing: map[string]int{},
+	return &Set{
+		spool: in, tenant: tenant, count: count, writing: map[string]int{},
 		entries: btree.NewBTreeGOptions(func(a, b entry) bool { return a.topic < b.topic }, unlocked),
 		expiring: btree.NewBTreeGOptions(func(a, b entry) bool {
 			return a.expires < b.expires || a.expires == b.expires && a.topic < b.topic
 		}, unlocked),
 	}
+}
+
+// Load fills the tenants' sets from a spool. Nothing may use them, or write the spool, meanwhile.
+func Load(ctx context.Context, from spool.Spool, setOf func(tenant string) *Set) error {
 	for i := range spool.Shard(spool.Shards) {
-		err := from.Each(ctx, spool.Name{Shard: i, Key: tableKey}, func(_ string, stored []byte) error {
+		err := from.Each(ctx, spool.Name{Shard: i, Key: tableKey}, func(key string, stored []byte) error {
 			m, err := decode(stored)
 			if err == nil {
-				s.put(m)
+				tenant, _, _ := strings.Cut(key, "/")
+				s := setOf(tenant)
+				s.count(s.put(m).footprint())
 			}
 			return err
 		})
 		if err != nil {
-			return nil, fmt.Errorf("reading the retained messages: %w", err)
+			return fmt.Errorf("reading the retained messages: %w", err)
 		}
 	}
-	return s, nil
+	return nil
 }
 
 func decode(stored []byte) (*message.Message, error) {
@@ -73,16 +89,20 @@ func decode(stored []byte) (*message.Message, error) {
 
 // Begin returns the record that retains m or, if its payload is empty, clears
 // its topic [MQTT-3.3.1-6]. It may raise m.PublishedAt a little. [Set.End] must follow.
-func (s *Set) Begin(m *message.Message) *shard.Record {
+func (s *Set) Begin(m *message.Message) *shard.Retained {
+	record := &shard.Retained{Record: s.recordOf(m.Topic)}
 	s.mu.Lock()
 	s.latest = max(s.latest+1, m.PublishedAt)
 	m.PublishedAt = s.latest
+	if old, had := s.entries.Get(entry{topic: m.Topic}); had && s.writing[m.Topic] == 0 {
+		record.Replaces = old.footprint()
+	}
 	s.writing[m.Topic]++
 	s.mu.Unlock()
-	record := &shard.Record{Table: tableOf(m.Topic), Key: m.Topic}
 	if len(m.Payload) > 0 {
 		const framing = 64
 		record.Value = m.Append(make([]byte, 0, m.Size()+len(m.Client)+framing))
+		record.Footprint = queue.Footprint(1, int64(m.Size()))
 	}
 	return record
 }
@@ -97,19 +117,29 @@ func (s *Set) End(m *message.Message, stored bool) {
 	if !stored {
 		return
 	}
-	if old, had := s.entries.Delete(entry{topic: m.Topic}); had && old.expires != 0 {
-		s.expiring.Delete(old)
-	}
+	s.forget(m.Topic)
 	if s.version++; len(m.Payload) > 0 {
 		s.put(m)
 	}
 }
 
-func (s *Set) put(m *message.Message) {
+func (s *Set) forget(topic string) {
+	old, had := s.entries.Delete(entry{topic: topic})
+	if !had {
+		return
+	}
+	s.count(-old.footprint())
+	if old.expires != 0 {
+		s.expiring.Delete(old)
+	}
+}
+
+func (s *Set) put(m *message.Message) entry {
 	e := entry{topic: strings.Clone(m.Topic), published: m.PublishedAt, expires: m.Expiry(), version: s.version, size: m.Size()}
 	if s.entries.Set(e); e.expires != 0 {
 		s.expiring.Set(e)
 	}
+	return e
 }
 
 // Changing reports whether any change was begun and has not ended.
@@ -136,24 +166,34 @@ func (s *Set) Len() int {
 
 // Expire forgets some messages whose time has run out, and has remove delete
 // their records. remove must order them before any later record, and not block.
-func (s *Set) Expire(now int64, remove func([]shard.Record)) {
+func (s *Set) Expire(now int64, remove func([]shard.Record)) { s.sweep(s.expiring, now, remove) }
+
+// Clear is as [Set.Expire] for messages of any age, and reports whether it found some.
+func (s *Set) Clear(remove func([]shard.Record)) bool {
+	return s.sweep(s.entries, math.MaxInt64, remove)
+}
+
+func (s *Set) sweep(among *btree.BTreeG[entry], expiredBy int64, remove func([]shard.Record)) bool {
 	const most = 4096
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var records []shard.Record
-	s.expiring.Scan(func(e entry) bool {
-		if e.expires <= now && s.writing[e.topic] == 0 {
-			records = append(records, shard.Record{Table: tableOf(e.topic), Key: e.topic})
+	var swept []string
+	among.Scan(func(e entry) bool {
+		if e.expires <= expiredBy && s.writing[e.topic] == 0 {
+			swept = append(swept, e.topic)
 		}
-		return e.expires <= now && len(records) < most
+		return e.expires <= expiredBy && len(swept) < most
 	})
-	for _, r := range records {
-		e, _ := s.entries.Delete(entry{topic: r.Key})
-		s.expiring.Delete(e)
+	if len(swept) == 0 {
+		return false
 	}
-	if len(records) > 0 {
-		remove(records)
+	records := make([]shard.Record, len(swept))
+	for i, topic := range swept {
+		s.forget(topic)
+		records[i] = s.recordOf(topic)
 	}
+	remove(records)
+	return true
 }
 
 // Cursor is a walk, in the order of topics, through the messages that match a
@@ -213,7 +253,8 @@ func (s *Set) step(c *Cursor) (lookups []spool.Lookup) {
 			return false
 		}
 		if e.version <= c.version && c.filter.Match(e.topic) {
-			lookups, bytes = append(lookups, spool.Lookup{Table: tableOf(e.topic), Keys: []string{e.topic}}), bytes+e.size
+			r := s.recordOf(e.topic)
+			lookups, bytes = append(lookups, spool.Lookup{Table: r.Table, Keys: []string{r.Key}}), bytes+e.size
 		}
 		return !literal
 	})

@@ -40,7 +40,7 @@ func Of(name string) spool.Shard { return spool.Shard(xxhash.Sum64String(name) %
 // Options configure an [Engine].
 type Options struct {
 	Spool spool.Spool
-	// SpoolLimit, unless 0, bounds the bytes that all queues hold together.
+	// SpoolLimit, unless 0, bounds the bytes that all queues and retained messages hold together.
 	SpoolLimit int64
 	// OnAlert, OnDying and OnEvent are as in [queue.Node], and run on the loop.
 	OnAlert func(queue.Alert)

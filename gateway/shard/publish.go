@@ -15,10 +15,12 @@ type Publish struct {
 	// Targets names each queue at most once.
 	Targets []Target
 	Records []Record
+	// Tenant, unless nil, is that of the targets and of Retained.
+	Tenant *queue.Tenant
 	// Retained is one more record, which the engine sets to nil and leaves out
 	// if the publish is a duplicate, or is Unheard and finds no room. Publishes
 	// that write one are done in the order of their writes, whatever their streams.
-	Retained *Record
+	Retained *Retained
 	// Ack, unless nil, is a delivery to ack in the same commit.
 	Ack *queue.Receipt
 	// Event, unless nil, makes it a webhook's.
@@ -49,6 +51,14 @@ type Record struct {
 	Table spool.Name
 	Key   string
 	Value []byte
+}
+
+// Retained is the record of a retained message.
+type Retained struct {
+	Record
+	// Footprint is counted as held once the record is written, and Replaces
+	// is that of a message which it is sure to take the place of.
+	Footprint, Replaces int64
 }
 
 func (e *Engine) write(records []Record) {
@@ -93,8 +103,8 @@ func (e *Engine) admitToTargets(p *Publish) refusal {
 		}
 	}
 	e.verdicts = verdicts
-	if !e.reserve(p, verdicts, accepted) {
-		return refusal{err: errSpoolFull, verdict: queue.Refuse}
+	if err := e.reserve(p, verdicts, accepted); err != nil {
+		return refusal{err: err, verdict: queue.Refuse}
 	}
 	waits := len(p.Records) > 0
 	if p.Message != nil {
@@ -105,7 +115,8 @@ func (e *Engine) admitToTargets(p *Publish) refusal {
 	}
 	if p.Retained != nil {
 		waits = true
-		e.write([]Record{*p.Retained})
+		e.write([]Record{p.Retained.Record})
+		e.CountRetained(p.Tenant, p.Retained.Footprint)
 	}
 	if p.Ack != nil {
 		if s := e.queue(p.Ack.Queue); s != nil {
@@ -119,27 +130,28 @@ func (e *Engine) admitToTargets(p *Publish) refusal {
 	return refusal{}
 }
 
-// reserve takes a publish's room in the spool. Without room, sessions and
-// publishers that cannot be told go without; moves may use the headroom.
-func (e *Engine) reserve(p *Publish, verdicts []queue.Verdict, accepted int64) bool {
+// reserve takes a publish's room in the spool and in its tenant's limit. Without
+// room, sessions and publishers that cannot be told go without; moves may use the headroom.
+func (e *Engine) reserve(p *Publish, verdicts []queue.Verdict, accepted int64) error {
 	if p.Message == nil {
-		return true
+		return nil
 	}
 	var recorded int64
 	if p.Retained != nil {
-		recorded = int64(len(p.Retained.Value))
+		recorded = max(p.Retained.Footprint-p.Retained.Replaces, 0)
 	}
 	needed := recorded + accepted*queue.Footprint(1, int64(p.Message.Size()))
-	if needed == 0 || needed <= e.room() || p.Moved {
+	room, errFull := e.roomFor(p.Tenant)
+	if needed <= room || p.Moved {
 		e.space.free -= needed
-		return true
+		return nil
 	}
-	if recorded > max(e.room(), 0) && !p.Unheard {
-		return false
+	if recorded > room && !p.Unheard {
+		return errFull
 	}
 	for i, t := range p.Targets {
 		if verdicts[i] == queue.Accept && !p.Unheard && !t.slot.def.Session {
-			return false
+			return errFull
 		}
 	}
 	for i, verdict := range verdicts {
@@ -147,10 +159,10 @@ func (e *Engine) reserve(p *Publish, verdicts []queue.Verdict, accepted int64) b
 			verdicts[i] = queue.Skip
 		}
 	}
-	if p.Unheard && recorded > max(e.room(), 0) {
+	if recorded > room {
 		p.Retained = nil
 	}
-	return true
+	return nil
 }
 
 // enqueue carries out the verdicts, and reports whether the publisher must wait for the commit.

@@ -7,12 +7,16 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/spool"
 )
 
 const measureEvery = 250 * time.Millisecond
 
-var errSpoolFull = message.Errorf(message.SpoolFull, "the spool is full; consume or purge messages, or give it more room (--spool-limit, disk or maxmemory)")
+var (
+	errSpoolFull  = message.Errorf(message.SpoolFull, "the spool is full; consume or purge messages, or give it more room (--spool-limit, disk or maxmemory)")
+	errTenantFull = message.Errorf(message.QuotaExceeded, "the tenant is at its max_bytes; consume or purge messages, clear retained ones, or have the limit raised")
+)
 
 // space is what the store has left for new messages.
 type space struct {
@@ -36,6 +40,40 @@ func (e *Engine) room() int64 {
 		return min(e.space.free, limit-e.node.Held())
 	}
 	return e.space.free
+}
+
+// roomFor is the room of one tenant's publishers, and the refusal of more.
+func (e *Engine) roomFor(t *queue.Tenant) (int64, error) {
+	room := e.room()
+	if t != nil {
+		if limit := t.Limit.Load(); limit > 0 && limit-t.Held() < room {
+			return max(limit-t.Held(), 0), errTenantFull
+		}
+	}
+	return max(room, 0), errSpoolFull
+}
+
+// CountRetained adds to what retained messages hold. Any goroutine may call it, and t may be nil.
+func (e *Engine) CountRetained(t *queue.Tenant, footprint int64) {
+	e.node.Retained.Add(footprint)
+	if t != nil {
+		t.Retained.Add(footprint)
+	}
+}
+
+// Held returns about how many bytes each tenant holds.
+func (e *Engine) Held(tenants []*queue.Tenant) ([]int64, error) {
+	held := make([]int64, len(tenants))
+	err := e.ask(func() error {
+		for i, t := range tenants {
+			held[i] = t.Held()
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return held, nil
 }
 
 func (e *Engine) limit() int64 {
@@ -71,7 +109,7 @@ func (e *Engine) watchSpace() {
 
 // Space says how full the spool is.
 type Space struct {
-	// Held is about what the queues' messages take, and Room what publishers may still add.
+	// Held is about what queued and retained messages take, and Room what publishers may still add.
 	Held, Room int64
 	Store      spool.Usage
 }

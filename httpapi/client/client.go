@@ -28,7 +28,7 @@ const (
 
 // Client may be used concurrently.
 type Client struct {
-	server         string
+	server, tenant string
 	user, password string
 	token          string
 	http           *http.Client
@@ -87,7 +87,7 @@ func call[Answer any](ctx context.Context, c *Client, method, path string, reque
 			return answer, message.Errorf(message.Invalid, "the request cannot be written as JSON: %v", err)
 		}
 	}
-	r, err := http.NewRequestWithContext(ctx, method, c.server+path, bytes.NewReader(body))
+	r, err := http.NewRequestWithContext(ctx, method, c.address(path), bytes.NewReader(body))
 	if err != nil {
 		return answer, err
 	}

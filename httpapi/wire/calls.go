@@ -89,6 +89,11 @@ type Users struct {
 	Users []access.Spec `json:"users"`
 }
 
+// Tenants lists tenants by name.
+type Tenants struct {
+	Tenants []gateway.TenantInfo `json:"tenants"`
+}
+
 // Clients lists MQTT sessions by client id.
 type Clients struct {
 	Clients []gateway.ClientInfo `json:"clients"`

@@ -18,13 +18,16 @@ const defaultServer = "http://127.0.0.1:8080"
 // Add gives root the client commands. [ExitCode] sorts their errors.
 func Add(root *cobra.Command) {
 	for _, command := range []*cobra.Command{
-		queueCommand(), publishCommand(), consumeCommand(), userCommand(), webhookCommand(), routeCommand(), clientsCommand(), alertsCommand(),
+		withQualifiedNames(queueCommand()), publishCommand(), withQualifiedNames(consumeCommand()), userCommand(), tenantCommand(),
+		withQualifiedNames(webhookCommand()), routeCommand(), clientsCommand(), alertsCommand(),
 	} {
 		flags := command.PersistentFlags()
 		flags.String("server", "", "the `URL` of Sluice's HTTP listener (SLUICE_SERVER, else "+defaultServer+")")
 		flags.String("user", "", "the `name` to log in with (SLUICE_USER)")
 		flags.String("password", "", "that user's `password` (SLUICE_PASSWORD, else a prompt)")
 		flags.String("token", "", "an API `token` or JWT, in place of user and password (SLUICE_TOKEN)")
+		flags.String("tenant", "", "for an admin without a tenant, the `name` of one to act in (SLUICE_TENANT)")
+		completeFlag(command, "tenant", tenantNames)
 		flags.Bool("json", false, "print JSON")
 		command.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return misuse(c, "%v", err) })
 		root.AddCommand(command)
@@ -46,10 +49,11 @@ func setting(command *cobra.Command, name string) string {
 
 func connect(command *cobra.Command, password string) (*client.Client, error) {
 	api, err := client.New(cmp.Or(setting(command, "server"), defaultServer), setting(command, "user"), password)
-	if err == nil {
-		api.UseToken(tokenOf(command))
+	if err != nil {
+		return nil, err
 	}
-	return api, err
+	api.UseToken(tokenOf(command))
+	return api.In(setting(command, "tenant")), nil
 }
 
 // run adapts a command's work to cobra.
@@ -66,7 +70,9 @@ func run(work func(s *session, args []string) error) func(*cobra.Command, []stri
 			return err
 		}
 		defer s.api.Close()
-		err = work(s, args)
+		if err = s.enterByArgument(args); err == nil {
+			err = work(s, args)
+		}
 		return advise(cmp.Or(err, s.flush()))
 	}
 }

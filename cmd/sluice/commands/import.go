@@ -79,7 +79,7 @@ func (s *session) readUsers(path string, options userfile.Options) (*userfile.Fi
 }
 
 func (s *session) sendUsers(file *userfile.File, replace bool) error {
-	before, err := s.api.Users(s.ctx)
+	before, err := s.api.In("").Users(s.ctx)
 	if err != nil {
 		return err
 	}

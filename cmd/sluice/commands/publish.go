@@ -71,7 +71,11 @@ func publishCommand() *cobra.Command {
 }
 
 func (p *publishing) run(s *session, args []string) error {
-	args, err := p.fillTemplate(s.command, args)
+	var err error
+	if p.queue, err = s.enter(p.queue); err != nil {
+		return err
+	}
+	args, err = p.fillTemplate(s.command, args)
 	if err != nil {
 		return err
 	}

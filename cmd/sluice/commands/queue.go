@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/httpapi/client"
 )
@@ -78,6 +79,7 @@ func (s *session) consumeLine(name string) string {
 	if user := s.command.Flag("user"); user.Changed {
 		words = append(words, "--user", shellQuote(user.Value.String()))
 	}
+	name = access.Qualify(s.api.Within(), name)
 	if strings.HasPrefix(name, "-") {
 		words = append(words, "--")
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func userCommand() *cobra.Command {
-	return group(&cobra.Command{Use: "user", Aliases: []string{"users"}, Short: "Manage users and their tokens"}, addUser(), listUsers(), removeUser(), userToken(), importUsers())
+	return group(&cobra.Command{Use: "user", Aliases: []string{"users"}, Short: "Manage users and their tokens"}, addUser(), listUsers(), moveUser(), removeUser(), userToken(), importUsers())
 }
 
 func addUser() *cobra.Command {
@@ -26,7 +26,7 @@ The first user ends open mode, so make that one an admin.`,
   echo "$SECRET" | sluice user add meter-17 --publish 'meters/{user}/#' --subscribe 'cmd/{user}/#'`,
 	}
 	flags := command.Flags()
-	flags.BoolVar(&user.Admin, "admin", false, "may do everything")
+	flags.BoolVar(&user.Admin, "admin", false, "may manage its tenant or, if it has none, everything")
 	flags.StringArrayVar(&user.Publish, "publish", nil, "may publish on the topics of this `filter`; repeat the flag for more")
 	flags.StringArrayVar(&user.Subscribe, "subscribe", nil, "may receive the topics of this `filter`; repeat the flag for more")
 	flags.StringSliceVar(&user.CreateQueues, "create-queues", nil, "may create queues of these `names`, with * for any text")
@@ -36,16 +36,18 @@ The first user ends open mode, so make that one an admin.`,
 	replace := flags.Bool("replace", false, "replace the password and rights of a user who exists")
 	command.RunE = run(func(s *session, args []string) error {
 		user.Name = args[0]
-		before, err := s.api.Users(s.ctx)
+		before, err := s.api.In("").Users(s.ctx) // names are one for all tenants
 		if err != nil {
 			return err
 		}
-		if !*replace && slices.ContainsFunc(before.Users, func(u access.Spec) bool { return u.Name == user.Name }) {
+		if i := slices.IndexFunc(before.Users, func(u access.Spec) bool { return u.Name == user.Name }); i >= 0 && *replace {
+			user.Tenant = before.Users[i].Tenant
+		} else if i >= 0 {
 			return message.Errorf(message.Conflict, "user %s exists already; --replace gives it a new password and rights", user.Name)
 		}
 		first := len(before.Users) == 0
-		if first && !user.Admin {
-			s.remark("Warning: the first user ends open mode, and %s is not an admin, so nobody will be able to manage users.", user.Name)
+		if first && (!user.Admin || s.api.Within() != "") {
+			s.remark("Warning: the first user ends open mode, and %s is not an admin without a tenant, so nobody will be able to manage Sluice.", user.Name)
 			s.remark("To get an admin afterwards, restart the server with SLUICE_ADMIN_PASSWORD set.")
 		}
 		if user.PasswordHash == "" && !user.NoPassword {
@@ -76,9 +78,21 @@ func listUsers() *cobra.Command {
 
 func (s *session) printUsers(users []access.Spec) {
 	list(s.output, users, "No users, so anyone local is an admin. Add one with: sluice user add NAME --admin",
-		"NAME,ADMIN,PUBLISH,SUBSCRIBE,CREATE QUEUES", func(u access.Spec) []any {
-			return []any{u.Name, u.Admin, u.Publish, u.Subscribe, u.CreateQueues}
+		"NAME,TENANT,ADMIN,PUBLISH,SUBSCRIBE,CREATE QUEUES", func(u access.Spec) []any {
+			return []any{u.Name, u.Tenant, u.Admin, u.Publish, u.Subscribe, u.CreateQueues}
 		})
+}
+
+func moveUser() *cobra.Command {
+	return &cobra.Command{
+		Use: "move NAME TENANT", Short: "Move a user to another tenant, or with '' out of the tenants", Args: takes(2, 2), ValidArgsFunction: cobra.NoFileCompletions,
+		Long:    "Move a user, with its password and rights. Its connections end, and it loses its sessions, tokens and queues.",
+		Example: "  sluice user move meter-17 acme",
+		RunE: run(func(s *session, args []string) error {
+			moved, err := s.api.MoveUser(s.ctx, args[0], args[1])
+			return s.show(moved, err, func() { s.say("Moved user %s.", moved.Name) })
+		}),
+	}
 }
 
 func removeUser() *cobra.Command {

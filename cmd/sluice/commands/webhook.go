@@ -90,7 +90,7 @@ func (s *session) newSecrets(name string) ([]string, error) {
 }
 
 func (s *session) webhookURL(w gateway.WebhookInfo) string {
-	return cmp.Or(w.URL, w.Spec.URL(s.api.Server()))
+	return cmp.Or(w.URL, s.api.Server()+w.Path)
 }
 
 func listWebhooks() *cobra.Command {

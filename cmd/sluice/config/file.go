@@ -24,6 +24,7 @@ const maxFileBytes = 16 << 20
 
 // The sections, under the names that [gateway.DeclarationError] uses.
 const (
+	tenantsSection  = "tenants"
 	usersSection    = "users"
 	queuesSection   = "queues"
 	webhooksSection = "webhooks"
@@ -43,6 +44,8 @@ func (c *Config) readFile(env Environment) error {
 	}
 	for _, e := range root.entries {
 		switch canonical(e.key) {
+		case tenantsSection:
+			err = c.readSection(tenantsSection, e.value, c.readTenant)
 		case usersSection:
 			err = c.readSection(usersSection, e.value, c.readUser)
 		case queuesSection:
@@ -81,7 +84,7 @@ func readText(path string) (string, error) {
 }
 
 func (c *Config) readSetting(e entry) error {
-	valid := []string{usersSection, queuesSection, webhooksSection}
+	valid := []string{tenantsSection, usersSection, queuesSection, webhooksSection}
 	for _, s := range c.table() {
 		if valid = append(valid, s.name); canonical(s.name) != canonical(e.key) {
 			continue
@@ -118,6 +121,15 @@ func (c *Config) readSection(section string, n *node, read func(item *node) erro
 		}
 		c.items[section] = append(c.items[section], item)
 	}
+	return nil
+}
+
+func (c *Config) readTenant(item *node) error {
+	var limits access.Tenant
+	if err := item.decode(tenantsSection, reflect.TypeOf(limits), &limits); err != nil {
+		return err
+	}
+	c.Declared.Tenants = append(c.Declared.Tenants, limits)
 	return nil
 }
 

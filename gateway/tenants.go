@@ -1,0 +1,239 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool"
+)
+
+var tenantsTable = spool.Name{Key: "tenants"}
+
+// TenantInfo is a tenant as admins see it.
+type TenantInfo struct {
+	access.Tenant
+	Stats TenantStats `json:"stats" only:"read"`
+}
+
+// TenantStats is what a tenant has now.
+type TenantStats struct {
+	Users       int   `json:"users"`
+	Connections int64 `json:"connections"`
+	Queues      int   `json:"queues"`
+	Webhooks    int   `json:"webhooks"`
+	Retained    int   `json:"retained" doc:"Retained messages."`
+	Bytes       int64 `json:"bytes" doc:"What counts against max_bytes."`
+}
+
+func noSuchTenant(name string) error {
+	return message.Errorf(message.NotFound, "there is no tenant named %.80q", name)
+}
+
+func (b *broker) loadTenants(ctx context.Context) error {
+	return b.options.Spool.Each(ctx, tenantsTable, func(name string, value []byte) error {
+		stored := &access.Tenant{}
+		if err := json.Unmarshal(value, stored); err != nil {
+			return fmt.Errorf("the stored tenant %q: %w", name, err)
+		}
+		b.tenant(name).install(stored)
+		return nil
+	})
+}
+
+func (b *broker) describeTenants(list []*tenant) ([]TenantInfo, error) {
+	holdings := make([]*queue.Tenant, len(list))
+	for i, t := range list {
+		holdings[i] = t.holdings
+	}
+	held, err := b.engine.Held(holdings)
+	if err != nil {
+		return nil, err
+	}
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	users := map[*tenant]int{}
+	for _, a := range b.users {
+		users[a.tenant]++
+	}
+	infos := make([]TenantInfo, len(list))
+	for i, t := range list {
+		infos[i] = TenantInfo{t.limits(), TenantStats{
+			Users: users[t], Connections: t.connections.Load(), Queues: len(t.queues), Webhooks: len(t.webhooks), Retained: t.retained.Len(), Bytes: held[i],
+		}}
+	}
+	return infos, nil
+}
+
+func (b *broker) describeTenant(t *tenant) (TenantInfo, error) {
+	infos, err := b.describeTenants([]*tenant{t})
+	if err != nil {
+		return TenantInfo{}, err
+	}
+	return infos[0], nil
+}
+
+// Tenants lists, by name, every tenant for an operator, and its own for a tenant's admin.
+func (c *Caller) Tenants() ([]TenantInfo, error) {
+	if err := c.standing().needAdmin("list tenants"); err != nil {
+		return nil, err
+	}
+	return c.b.describeTenants(slices.DeleteFunc(c.overseen(), func(t *tenant) bool { return t.stored.Load() == nil }))
+}
+
+// ShowTenant returns a tenant to its admins and to operators.
+func (c *Caller) ShowTenant(name string) (TenantInfo, error) {
+	if err := c.standing().needAdmin("see a tenant"); err != nil {
+		return TenantInfo{}, err
+	}
+	t, err := c.findTenant(name)
+	if err != nil {
+		return TenantInfo{}, err
+	}
+	return c.b.describeTenant(t)
+}
+
+func (c *Caller) findTenant(name string) (*tenant, error) {
+	t := c.b.tenants.find(name)
+	if t == nil || t.stored.Load() == nil || !c.oversees(t) {
+		return nil, noSuchTenant(name)
+	}
+	return t, nil
+}
+
+// PutTenant makes a tenant, or replaces its limits. What is past a lowered limit stays.
+func (c *Caller) PutTenant(limits access.Tenant) (info TenantInfo, created bool, err error) {
+	info, err = c.editTenant(func() (access.Tenant, error) {
+		_, missing := c.findTenant(limits.Name)
+		created = missing != nil
+		return limits, nil
+	})
+	return info, created, err
+}
+
+// PatchTenant lets edit change the limits of a tenant that exists.
+func (c *Caller) PatchTenant(name string, edit func(*access.Tenant) error) (TenantInfo, error) {
+	return c.editTenant(func() (access.Tenant, error) {
+		t, err := c.findTenant(name)
+		if err != nil {
+			return access.Tenant{}, err
+		}
+		limits := t.limits()
+		err = edit(&limits)
+		limits.Name = name
+		return limits, err
+	})
+}
+
+func (c *Caller) editTenant(edit func() (access.Tenant, error)) (TenantInfo, error) {
+	var limits access.Tenant
+	err := c.manage(func(ch *change) (err error) {
+		if err := c.standing().needOperator("change tenants"); err != nil {
+			return err
+		}
+		if limits, err = edit(); err != nil {
+			return err
+		}
+		return ch.putTenant(limits)
+	})
+	if err != nil {
+		return TenantInfo{}, err
+	}
+	return c.b.describeTenant(c.b.tenant(limits.Name))
+}
+
+func (c *change) putTenant(limits access.Tenant) error {
+	if err := limits.Check(); err != nil {
+		return err
+	}
+	if t := c.b.tenant(limits.Name); t.stored.Load() == nil || t.limits() != limits {
+		c.tenants[t] = &limits
+	}
+	return nil
+}
+
+// addTenants makes the tenants that get their first user, queue or webhook.
+func (c *change) addTenants() {
+	add := func(t *tenant) {
+		if t.name != "" && t.stored.Load() == nil && c.tenants[t] == nil {
+			c.tenants[t] = &access.Tenant{Name: t.name}
+		}
+	}
+	for _, spec := range c.users {
+		if spec != nil {
+			add(c.b.tenant(spec.Tenant))
+		}
+	}
+	for at := range c.queues {
+		add(at.tenant)
+	}
+	for at := range c.webhooks {
+		add(at.tenant)
+	}
+}
+
+// DeleteTenant deletes a tenant; one that has anything, only with force. The
+// tenant itself goes last, so a deletion that is cut short can be repeated.
+func (c *Caller) DeleteTenant(name string, force bool) error {
+	if err := c.standing().needOperator("delete tenants"); err != nil {
+		return err
+	}
+	t, err := c.findTenant(name)
+	if err != nil {
+		return err
+	}
+	if force {
+		if err := t.empty(c.actor()); err != nil {
+			return err
+		}
+	}
+	return c.manage(func(ch *change) error {
+		info, err := c.b.describeTenant(t)
+		if has := info.Stats; has.Users+has.Queues+has.Webhooks+has.Retained > 0 {
+			return message.Errorf(message.Conflict, "tenant %s has %d users, %d queues, %d webhooks and %d retained messages; remove them, or delete it with force",
+				name, has.Users, has.Queues, has.Webhooks, has.Retained)
+		}
+		ch.tenants[t] = nil
+		return err
+	})
+}
+
+// empty removes all that a tenant has.
+func (t *tenant) empty(by actor) error {
+	b := t.b
+	err := t.manage(func(c *change) error {
+		for name, a := range b.users {
+			if a.tenant == t {
+				c.users[name] = nil
+			}
+		}
+		for name := range t.queues {
+			c.queues[place{t, name}] = nil
+		}
+		for name := range t.webhooks {
+			c.webhooks[place{t, name}] = nil
+		}
+		c.force, c.by = true, by
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, s := range t.listSessions() {
+		if err := b.deleteSession(s); err != nil {
+			return err
+		}
+	}
+	for more := true; more; {
+		if err := b.engine.Change(shard.Change{}).Wait(); err != nil {
+			return err
+		}
+		more = t.retained.Clear(b.storeLater)
+	}
+	return nil
+}
