@@ -89,11 +89,12 @@ func (c *conn) appendPublish(b *batch, item *outbox.Item, id uint16, secondsLeft
 		}
 		const aliasBytes = 3
 		alias, known := c.named[topic]
-		if known && fits(size("", len(properties)+aliasBytes)) {
+		switch {
+		case known && fits(size("", len(properties)+aliasBytes)):
 			topic = ""
-		} else if known { // the alias may be longer than the topic
+		case known: // the alias may be longer than the topic
 			alias = 0
-		} else if len(c.named) < c.aliasRoom && fits(size(topic, len(properties)+aliasBytes)) {
+		case len(c.named) < c.aliasRoom && fits(size(topic, len(properties)+aliasBytes)):
 			alias = c.newAlias(topic)
 		}
 		if alias != 0 {
