@@ -18,10 +18,10 @@ import (
 
 const (
 	ownScheme = "pbkdf2-sha256"
-	// ownRounds is NIST SP 800-63B's figure. It costs a few milliseconds, so
-	// that a whole fleet can log in after a restart. A person's password can
-	// be given as a stronger password_hash.
-	ownRounds = 10_000
+	// ownRounds is the figure of SCRAM-SHA-256 (RFC 7677). It costs under a
+	// millisecond, so that a whole fleet can log in after a restart. A person's
+	// password can be given as a stronger password_hash.
+	ownRounds = 4096
 	saltBytes = 16
 
 	// These keep one login from holding a core for more than a second or so.
