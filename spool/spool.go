@@ -71,7 +71,7 @@ type Usage struct {
 	Capacity int64
 }
 
-// Durability says what a synced commit waits for.
+// Durability says what a commit waits for.
 type Durability string
 
 // The durability levels.
@@ -107,10 +107,10 @@ type Spool interface {
 	Release(ctx context.Context, leases []Lease) error
 
 	// Commit applies all of the batches or none; each is for a different
-	// shard. Sending the last commit again succeeds and changes nothing. With
-	// sync, this commit and all before it are durable when Commit returns.
-	// The spool keeps no reference to the batches.
-	Commit(ctx context.Context, batches []*Batch, sync bool) error
+	// shard. Sending the last commit again succeeds and changes nothing. On
+	// return the commit is as durable as the spool was opened to be, and the
+	// spool keeps no reference to the batches.
+	Commit(ctx context.Context, batches []*Batch) error
 
 	// Read answers each range with blocks in rising order. To bound memory it
 	// may give fewer than Limit, but gives none only at the end of the log.

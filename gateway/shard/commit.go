@@ -76,7 +76,7 @@ func (e *Engine) commitAll() {
 			return
 		}
 		began := time.Now()
-		err := e.patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches, true) })
+		err := e.patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches) })
 		if err != nil {
 			e.end(fmt.Errorf("committing to the spool: %w", err))
 			return

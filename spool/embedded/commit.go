@@ -5,34 +5,23 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/sluice/sluice/spool"
 )
 
-const (
-	// smallCollection is the most members that a Drop deletes one by one.
-	// Range tombstones slow every read while they are in the memtable.
-	smallCollection = 128
-	// stragglerDelay is how long an unsynced commit may stay in the process.
-	stragglerDelay = 100 * time.Millisecond
-)
+// smallCollection is the most members that a Drop deletes one by one.
+// Range tombstones slow every read while they are in the memtable.
+const smallCollection = 128
 
 // Commit implements [spool.Spool].
-func (s *Spool) Commit(_ context.Context, batches []*spool.Batch, sync bool) error {
+func (s *Spool) Commit(_ context.Context, batches []*spool.Batch) error {
 	s.leasing.RLock()
 	defer s.leasing.RUnlock()
 	resent, err := s.checkFences(batches)
-	if err != nil {
+	if err != nil || resent {
 		return err
-	}
-	if resent {
-		if sync {
-			return s.db.LogData(nil, pebble.Sync)
-		}
-		return nil
 	}
 
 	out := s.db.NewBatchWithSize(encodedSize(batches))
@@ -43,15 +32,9 @@ func (s *Spool) Commit(_ context.Context, batches []*spool.Batch, sync bool) err
 			return err
 		}
 	}
-	sync = sync || s.relaxed // See walFile.
-	mode := pebble.NoSync
-	if sync {
-		mode = pebble.Sync
-	}
-	if err := out.Commit(mode); err != nil {
+	if err := out.Commit(pebble.Sync); err != nil { // What that means is up to walFile.
 		return err
 	}
-	s.buffered.Store(!sync)
 	for _, batch := range batches {
 		s.shards[batch.Shard].commits = batch.Number
 	}
@@ -158,27 +141,4 @@ func (s *Spool) drop(out *pebble.Batch, name spool.Name) (err error) {
 		}
 	}
 	return nil
-}
-
-// syncStragglers syncs unsynced commits that no synced one has followed, which
-// Pebble would keep in its buffer for as long as the spool is quiet.
-func (s *Spool) syncStragglers(ctx context.Context) {
-	for pause(ctx, stragglerDelay) {
-		if !s.buffered.Swap(false) {
-			continue
-		}
-		if err := s.db.LogData(nil, pebble.Sync); err != nil {
-			s.log.Error("cannot sync the data folder", "error", err)
-		}
-	}
-}
-
-// pause waits for d, and reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"sync"
-	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -19,19 +18,16 @@ import (
 
 // Spool is a [spool.Spool] in one folder, which it locks while it is open.
 type Spool struct {
-	dir     string
-	db      *pebble.DB
-	lock    *pebble.Lock
-	log     *slog.Logger
-	relaxed bool
+	dir  string
+	db   *pebble.DB
+	lock *pebble.Lock
+	log  *slog.Logger
 
 	shards [spool.Shards]shard
 	// leasing is held to change leases, and shared by commits.
 	leasing sync.RWMutex
 
 	garbage garbage
-	// buffered says that the last commit may still be only in this process.
-	buffered atomic.Bool
 
 	stop   context.CancelFunc
 	upkeep sync.WaitGroup
@@ -54,8 +50,8 @@ func Open(dir string, durability spool.Durability, log *slog.Logger) (*Spool, er
 	if err != nil {
 		return nil, err
 	}
-	s := &Spool{dir: dir, lock: lock, log: log, relaxed: durability == spool.Relaxed}
-	if s.db, err = pebble.Open(dir, options(lock, s.relaxed, log)); err != nil {
+	s := &Spool{dir: dir, lock: lock, log: log}
+	if s.db, err = pebble.Open(dir, options(lock, durability == spool.Relaxed, log)); err != nil {
 		return nil, errors.Join(fmt.Errorf(
 			"cannot open the data folder %s: %w; check its permissions and free space, or give another with --data",
 			dir, err), lock.Close())
@@ -65,7 +61,6 @@ func Open(dir string, durability spool.Durability, log *slog.Logger) (*Spool, er
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.upkeep.Go(func() { s.syncStragglers(ctx) })
 	s.upkeep.Go(func() { s.reclaimSpace(ctx) })
 	return s, nil
 }

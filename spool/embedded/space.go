@@ -173,3 +173,13 @@ func (s *Spool) compact(ctx context.Context, spans map[spool.Name]span, busy boo
 	}
 	return nil
 }
+
+// pause waits for d, and reports false if ctx ends first.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -50,7 +50,7 @@ var errServerChanged = errors.New("the server changed during a commit")
 
 // Commit implements [spool.Spool]. It writes even when Redis is past its
 // maxmemory: the caller keeps headroom by [Spool.Usage].
-func (s *Spool) Commit(ctx context.Context, batches []*spool.Batch, sync bool) error {
+func (s *Spool) Commit(ctx context.Context, batches []*spool.Batch) error {
 	if len(batches) == 0 {
 		return nil
 	}
@@ -59,12 +59,10 @@ func (s *Spool) Commit(ctx context.Context, batches []*spool.Batch, sync bool) e
 		return err
 	}
 	bulk := c.valueBytes >= bulkBytes
-	return s.retry(ctx, func() (err error) {
-		var wanted confirmation
-		if sync {
-			if wanted, err = s.confirmation(ctx); err != nil {
-				return err
-			}
+	return s.retry(ctx, func() error {
+		wanted, err := s.confirmation(ctx)
+		if err != nil {
+			return err
 		}
 		done := false
 		if bulk {
@@ -74,7 +72,7 @@ func (s *Spool) Commit(ctx context.Context, batches []*spool.Batch, sync bool) e
 		if !done {
 			err = s.runScript(ctx, c, wanted)
 		}
-		if err == nil && sync && wanted != s.server.Load().confirm {
+		if err == nil && wanted != s.server.Load().confirm {
 			return errServerChanged
 		}
 		return err

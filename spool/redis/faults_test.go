@@ -116,7 +116,7 @@ func TestKillAndRestart(t *testing.T) {
 	go func() {
 		var err error
 		for err == nil && !stop.Load() {
-			err = w.Spool.Commit(t.Context(), []*spool.Batch{w.Batch(0, block(commits.Add(1)))}, true)
+			err = w.Spool.Commit(t.Context(), []*spool.Batch{w.Batch(0, block(commits.Add(1)))})
 		}
 		done <- err
 	}()
@@ -146,9 +146,9 @@ func TestUnsafeAfterRestart(t *testing.T) {
 	w := spooltest.NewWriter(t, open(t, options(server.URL(), spool.Strict)))
 	server.Restart("--appendfsync", "everysec")
 	commit := []*spool.Batch{w.Batch(0, block(1))}
-	wantMessage(t, w.Spool.Commit(t.Context(), commit, true), "CONFIG SET appendfsync always")
+	wantMessage(t, w.Spool.Commit(t.Context(), commit), "CONFIG SET appendfsync always")
 	spooltest.Must(t, command(t, server, "CONFIG", "SET", "appendfsync", "always").Err())
-	spooltest.Must(t, w.Spool.Commit(t.Context(), commit, true))
+	spooltest.Must(t, w.Spool.Commit(t.Context(), commit))
 	wantBlocks(t, w, 1)
 }
 
@@ -156,7 +156,7 @@ func TestEmptiedRedisFences(t *testing.T) {
 	server := redistest.Start(t)
 	w := spooltest.NewWriter(t, open(t, options(server.URL(), spool.Strict)))
 	spooltest.Must(t, command(t, server, "FLUSHALL").Err())
-	commit := w.Spool.Commit(t.Context(), []*spool.Batch{w.Batch(0, block(1))}, true)
+	commit := w.Spool.Commit(t.Context(), []*spool.Batch{w.Batch(0, block(1))})
 	if renew := w.Spool.Renew(t.Context(), w.Leases, time.Hour); !errors.Is(commit, spool.ErrFenced) || !errors.Is(renew, spool.ErrFenced) {
 		t.Errorf("got errors %v and %v", commit, renew)
 	}
@@ -199,7 +199,7 @@ func TestFullMemory(t *testing.T) {
 func TestBulkCommits(t *testing.T) {
 	server := redistest.Start(t)
 	w := spooltest.NewWriter(t, open(t, options(server.URL(), spool.Strict)))
-	send := func(batch *spool.Batch) error { return w.Spool.Commit(t.Context(), []*spool.Batch{batch}, true) }
+	send := func(batch *spool.Batch) error { return w.Spool.Commit(t.Context(), []*spool.Batch{batch}) }
 	w.Commit(block(1))
 	resent := w.Batch(0, bulk(2))
 	spooltest.Must(t, errors.Join(send(resent), send(resent)))

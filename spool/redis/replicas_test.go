@@ -38,11 +38,11 @@ func TestReplicasConfirm(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 			defer cancel()
 			commit := []*spool.Batch{w.Batch(0, bulk(2))}
-			if err := w.Spool.Commit(ctx, commit, true); !errors.Is(err, context.DeadlineExceeded) {
+			if err := w.Spool.Commit(ctx, commit); !errors.Is(err, context.DeadlineExceeded) {
 				t.Fatalf("got error %v from a commit that no replica has", err)
 			}
 			spooltest.Must(t, command(t, replica, "CLIENT", "UNPAUSE").Err())
-			spooltest.Must(t, w.Spool.Commit(t.Context(), commit, true))
+			spooltest.Must(t, w.Spool.Commit(t.Context(), commit))
 			wantBlocks(t, w, 2)
 		})
 	}

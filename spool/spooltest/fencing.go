@@ -111,7 +111,7 @@ func testResend(t *testing.T, w *Writer) {
 func testReopen(t *testing.T, open func() spool.Spool) {
 	w := NewWriter(t, open())
 	w.Commit(spool.Op{Verb: spool.Append, In: "log", ID: 7, Value: []byte("block")})
-	Must(t, w.Spool.Commit(t.Context(), []*spool.Batch{w.Batch(0, put("unsynced"))}, false))
+	w.Commit(put("last"))
 	Must(t, w.Spool.Release(t.Context(), w.Leases))
 	Must(t, w.Spool.Close())
 	stale := w.Batch(0, put("stale"))
@@ -122,7 +122,7 @@ func testReopen(t *testing.T, open func() spool.Spool) {
 		t.Fatalf("got leases %+v, want 2 and 0 commits", w.Leases[:2])
 	}
 	wantError(t, w.send(stale), spool.ErrFenced)
-	w.wantValue(0, "unsynced")
+	w.wantValue(0, "last")
 	if got := w.Blocks("log"); len(got) != 1 || string(got[0].Data) != "block" {
 		t.Fatalf("got blocks %v", got)
 	}

@@ -55,7 +55,7 @@ func testModel(t *testing.T, w *Writer) {
 				batches = append(batches, w.Batch(shard, ops...))
 			}
 		}
-		Must(t, w.Spool.Commit(t.Context(), batches, step.sync))
+		Must(t, w.Spool.Commit(t.Context(), batches))
 		for _, shard := range modelShards {
 			m.checkLogs(t, shard, step)
 			m.checkIndexes(t, shard, step)
@@ -67,7 +67,6 @@ func testModel(t *testing.T, w *Writer) {
 // step is a commit and the reads after it. Its ids count back from the newest.
 type step struct {
 	ops   [][]spool.Op
-	sync  bool
 	back  uint64
 	after string
 	limit int
@@ -77,7 +76,6 @@ type step struct {
 func drawStep(t *rapid.T) step {
 	return step{
 		ops:   rapid.SliceOfN(rapid.SliceOfN(rapid.Custom(drawOp), 0, 40), len(modelShards), len(modelShards)).Draw(t, "ops"),
-		sync:  rapid.Bool().Draw(t, "sync"),
 		back:  rapid.Uint64Range(0, 50).Draw(t, "back"),
 		after: rapid.OneOf(rapid.Just(""), anyKey).Draw(t, "after"),
 		limit: rapid.IntRange(0, 40).Draw(t, "limit"),

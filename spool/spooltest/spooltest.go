@@ -88,7 +88,7 @@ func (w *Writer) Blocks(log string) []spool.Block {
 }
 
 func (w *Writer) send(batches ...*spool.Batch) error {
-	return w.Spool.Commit(w.t.Context(), batches, true)
+	return w.Spool.Commit(w.t.Context(), batches)
 }
 
 // wantValue checks the record that [put] writes.
