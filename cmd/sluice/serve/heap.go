@@ -22,9 +22,12 @@ func paceCollector() {
 func afterCollection(struct{}) {
 	// Go's least heap is 4 MB at 100%, and grows with the percentage.
 	const leastHeap = 4 << 20
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(samples)
 	live := max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), leastHeap)
-	debug.SetGCPercent(int(max(100, 100*leastHeadroom/live)))
+	// A collection costs by the pointers it follows, so many sessions or queues earn more room.
+	pointers := max(min(samples[2].Value.Uint64(), live), leastHeadroom)
+	headroom := max(leastHeadroom, live+2*(pointers-leastHeadroom))
+	debug.SetGCPercent(int(100 * headroom / live))
 	runtime.AddCleanup(new(*byte), afterCollection, struct{}{})
 }
