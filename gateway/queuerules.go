@@ -93,6 +93,10 @@ func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (qu
 	if spec.holder != nil && (spec.Config.Durable || spec.Config.DeadQueue != queue.NoDeadQueue) {
 		return message.BadField("durable", "a temporary queue cannot be durable or have a dead_queue")
 	}
+	if spec.holder != nil && !s.CanCreateQueue(name) && !reflect.DeepEqual(spec.Config, before) {
+		// Anyone may make one, and with a quota and subscriptions it could fill up and refuse publishers.
+		return message.Errorf(message.Forbidden, "user %q needs create_queues to cover %s to change it", s.spec.Name, name)
+	}
 	others := spec.Config
 	if others.Subscriptions, others.Selector = before.Subscriptions, before.Selector; !reflect.DeepEqual(others, before) {
 		if err := s.checkOwner(old, "change settings other than subscriptions and selector"); err != nil {

@@ -197,6 +197,8 @@ func TestRequestAndReply(t *testing.T) {
 		equal(t, "receiving from it", message.CodeOf(err), message.Forbidden)
 		_, err = r.admin.PatchQueue("tmp_1", patchOf(t, `{"durable": true}`))
 		equal(t, "making it durable", message.CodeOf(err), message.Invalid)
+		_, err = r.login("alice").PatchQueue("tmp_1", patchOf(t, `{"quota": "100GB"}`))
+		equal(t, "raising its quota without create_queues", message.CodeOf(err), message.Forbidden)
 
 		asker.Publish("$queue/jobs-1", "question", 1, func(pk *packet) { pk.Properties.ResponseTopic = "$queue/tmp_1" })
 		replyTo := worker.Ack(worker.Receive("question")).Properties.ResponseTopic
