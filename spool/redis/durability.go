@@ -58,6 +58,9 @@ func (s *Spool) inspect(ctx context.Context, conn inspector) error {
 	if sections["Cluster"]["cluster_enabled"] == "1" {
 		return s.refuse("is in cluster mode, which this version does not support: use a standalone Redis, or Sentinel")
 	}
+	if sections["Persistence"]["loading"] == "1" {
+		return loading{} // Until it is done, it reports appendonly as off.
+	}
 	version := about["redis_version"]
 	if !atLeast(version, 7, 0) {
 		return s.refuse("is version %s: upgrade it to 7.0 or later", version)

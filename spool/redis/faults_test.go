@@ -111,6 +111,11 @@ func TestKillAndRestart(t *testing.T) {
 	server := redistest.Start(t, "--key-load-delay", "100", "--loading-process-events-interval-bytes", "1024")
 	w := spooltest.NewWriter(t, open(t, options(server.URL(), spool.Strict)))
 	var commits atomic.Uint64
+	var backlog []spool.Op
+	for range 8000 { // Redis serves clients once in 1,024 loaded commands.
+		backlog = append(backlog, block(commits.Add(1)))
+	}
+	w.Commit(backlog...)
 	var stop atomic.Bool
 	done := make(chan error, 1)
 	go func() {

@@ -26,6 +26,14 @@ func (s *Spool) refuse(format string, args ...any) error {
 	return refusal("the Redis at " + s.where + " " + fmt.Sprintf(format, args...))
 }
 
+// loading is the reply that a Redis which is loading its data gives to most commands.
+type loading struct{}
+
+func (loading) Error() string { return "LOADING Redis is loading its data" }
+
+// RedisError implements [redis.Error].
+func (loading) RedisError() {}
+
 // retry repeats attempt through an outage, until ctx ends.
 func (s *Spool) retry(ctx context.Context, attempt func() error) error {
 	return s.retryIf(ctx, transient, attempt)
