@@ -132,6 +132,29 @@ func TestJWTs(t *testing.T) {
 	})
 }
 
+func TestJWTsNameTheirTenant(t *testing.T) {
+	eachSpool(t, func(t *testing.T, kind spoolKind) {
+		key, secret := newSigner(t, ""), strings.Repeat("s", 32)
+		b, admin := startClosed(t, kind, append([]string{"--jwt-secret", secret}, jwtFlags...)...)
+		in := func(tenant string) string {
+			return key.signWith(jwt.SigningMethodHS256, []byte(secret), jwt.MapClaims{"tenant": tenant})
+		}
+		token := in("acme")
+		b.api().do("POST", "/v1/topics/up/d1", "", bearer(token)).expect(401)
+		admin.ok("PUT", "/v1/tenants/acme", "")
+		admin.ok("PUT", "/v1/queues/q?tenant=acme", `{"subscriptions": ["up/#"]}`)
+		b.api().ok("POST", "/v1/topics/up/d1", "inside", bearer(token))
+		b.api().ok("POST", "/v1/topics/up/d1", "outside", bearer(in("")))
+		if got := admin.ok("GET", "/v1/queues/q/messages?tenant=acme", "").body; !strings.Contains(got, "inside") || strings.Contains(got, "outside") {
+			t.Errorf("the tenant's queue has %s", got)
+		}
+		live := b.dial5().Connect("c", mqtttest.Login("", token))
+		admin.ok("DELETE", "/v1/tenants/acme?force", "")
+		live.Rest()
+		b.api().do("POST", "/v1/topics/up/d1", "", bearer(token)).expect(401)
+	})
+}
+
 func TestJWKSIsFollowed(t *testing.T) {
 	t.Parallel()
 	var current atomic.Pointer[signer]

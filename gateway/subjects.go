@@ -74,7 +74,7 @@ func (b *broker) identifyJWT(c *Credentials) (*account, error) {
 		a := known.(*account)
 		s := a.standing.Load()
 		// If another token has spoken for the subject since, this one's rights must be recorded again.
-		if subject := b.accountByID(s.spec.ID); subject != nil && subject.standing.Load() == s && now.Before(a.expires) {
+		if subject := b.accountByID(s.spec.ID); subject != nil && subject.standing.Load() == s && now.Before(a.expires) && a.tenant.admits() {
 			return a, nil
 		}
 	}
@@ -85,12 +85,18 @@ func (b *broker) identifyJWT(c *Credentials) (*account, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !b.tenants.find(grant.User.Tenant).admits() {
+		return nil, message.Errorf(message.Unauthenticated, "the JWT is refused: its tenant %q does not exist; an admin must add it first", grant.User.Tenant)
+	}
 	a, err := b.admitSubject(grant)
 	if err == nil && c.Client == "" {
 		verified.Store(c.Token, a)
 	}
 	return a, err
 }
+
+// admits keeps a claim from bringing back a deleted tenant, or one with no limits into being.
+func (t *tenant) admits() bool { return t != nil && (t.name == "" || t.stored.Load() != nil) }
 
 func (b *broker) admitSubject(grant issuer.Grant) (*account, error) {
 	spec := &userSpec{User: *grant.User}

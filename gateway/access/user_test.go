@@ -32,7 +32,7 @@ func TestBadSpecsNameTheField(t *testing.T) {
 	}
 	for _, hash := range []string{
 		"hunter2", "$1$hunter2", "$7$101$$", "$2b$04$short", decoyHash[:len(decoyHash)-4],
-		strings.Replace(decoyHash, "10000", "0", 1), strings.Replace(decoyHash, "10000", "2000001", 1),
+		strings.Replace(decoyHash, "4096", "0", 1), strings.Replace(decoyHash, "4096", "2000001", 1),
 		strings.Replace(foreignHashes["bcrypt"], "$04$", "$31$", 1),
 		"$6$saltsalt$8RWsOfwR6M6PpnoeQiEiWzNTPo1f0HjVYjDnLZhGx16aBFRkeqiHAzfXP/LgrOWMBMXqiU2pLrXsSOHNUyUm91", // crypt(3)
 	} {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/text/encoding/unicode"
@@ -50,6 +51,10 @@ func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 	want := Settings{
 		MQTT: "127.0.0.1:1883", HTTP: "127.0.0.1:8080", Data: "./sluice-data", RedisPrefix: "sluice", Durability: "strict",
 		MaxMessageSize: 32 << 20, SessionQuota: 100e6, LogLevel: slog.LevelInfo, LogFormat: "text",
+		Safety: Safety{
+			CertificateName: "cn", MaxConnections: 100_000, MaxInflightBytes: 512 << 20, ClientTimeout: 30 * time.Second,
+			Limits: gateway.Limits{TopicBytes: 65535, TopicLevels: 256, Subscriptions: 100_000, FailedLogins: 10},
+		},
 	}
 	for _, file := range []string{"", "\n\n", "\ufeff", "# nothing\n", "---\n", "---\n# nothing\n...\n", "{}", "users:\nqueues: []\ndata:\n", "queues:\n  -\n  - {}\n"} {
 		if c := mustLoad(t, file, nil); !reflect.DeepEqual(c.Settings, want) || !reflect.DeepEqual(c.Declared, gateway.Declared{}) {
@@ -199,7 +204,7 @@ func TestFaultsOutsideTheFileNameTheirSource(t *testing.T) {
 		"SLUICE_SESSION_QUOTA: ": {"SLUICE_SESSION_QUOTA": "0"},
 		"every listener is off":  {"SLUICE_MQTT": "OFF", "SLUICE_HTTP": "off"},
 		"give --tls-cert":        {"SLUICE_MQTTS": "8883"},
-		"which are both off":     {"SLUICE_TLS_CLIENT_CA": "ca.pem"},
+		"which are all off":     {"SLUICE_TLS_CLIENT_CA": "ca.pem"},
 	} {
 		if _, err := load(t, "", env); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v gave %v, want %s", env, err, want)
