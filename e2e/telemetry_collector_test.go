@@ -67,7 +67,7 @@ type logRecord struct {
 func startCollector(t *testing.T, kind spoolKind) *collector {
 	t.Helper()
 	c := &collector{t: t, points: map[string]float64{}, kinds: map[string]string{}}
-	c.env = []string{"OTEL_BSP_SCHEDULE_DELAY=20", "OTEL_BLRP_SCHEDULE_DELAY=20", "OTEL_METRIC_EXPORT_INTERVAL=200"}
+	c.env = []string{"OTEL_BLRP_SCHEDULE_DELAY=20", "OTEL_METRIC_EXPORT_INTERVAL=200"}
 	if kind == embeddedSpool {
 		server := httptest.NewServer(c)
 		t.Cleanup(server.Close)

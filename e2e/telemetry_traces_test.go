@@ -205,7 +205,7 @@ func TestACollectorThatNeverAnswersHoldsUpNothing(t *testing.T) {
 			b := newBroker(t, embeddedSpool)
 			// An export outlasts the test's patience, so anything that waited for one would fail it.
 			b.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + silent.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL=" + protocol,
-				"OTEL_EXPORTER_OTLP_TIMEOUT=600000", "OTEL_BSP_EXPORT_TIMEOUT=600000", "OTEL_METRIC_EXPORT_TIMEOUT=600000"}
+				"OTEL_EXPORTER_OTLP_TIMEOUT=600000", "OTEL_METRIC_EXPORT_TIMEOUT=600000"}
 			b.start()
 			a := b.api()
 			a.putQueue("q", `{"subscriptions": ["t"]}`)

@@ -92,7 +92,7 @@ var definitions = [metricCount]definition{
 	SpoolHeld:          {"sluice.spool.held", "By", gauge, "", "About how much of the spool the queues' messages take."},
 	SpoolRoom:          {"sluice.spool.room", "By", gauge, "", "How much more may be published."},
 	tracesSkipped:      {"sluice.tracing.skipped", messages, counter, "", "Sampled messages left untraced, because of the rate limit or a slow collector."},
-	spansDropped:       {"sluice.tracing.dropped", "{span}", counter, "", "Spans dropped because too many were waiting for the collector."},
+	spansDropped:       {"sluice.tracing.dropped", "{span}", counter, "", "Spans that found no room to wait, or whose export failed."},
 }
 
 var commitDuration = definition{name: "sluice.commit.duration", unit: "s", help: "How long the spool took to store one group of writes."}

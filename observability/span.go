@@ -6,7 +6,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
-	"go.opentelemetry.io/otel/trace"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 )
 
 // Operation is a step in a message's life, and starts the name of its span.
@@ -82,20 +82,20 @@ func (s *Span) name() string {
 }
 
 // convention gives the span's kind and type of operation.
-func (o Operation) convention() (trace.SpanKind, attribute.KeyValue) {
+func (o Operation) convention() (tracepb.Span_SpanKind, attribute.KeyValue) {
 	switch o {
 	case Publish:
-		return trace.SpanKindProducer, semconv.MessagingOperationTypeSend
+		return tracepb.Span_SPAN_KIND_PRODUCER, semconv.MessagingOperationTypeSend
 	case Commit:
-		return trace.SpanKindInternal, semconv.MessagingOperationTypeSend
+		return tracepb.Span_SPAN_KIND_INTERNAL, semconv.MessagingOperationTypeSend
 	case Deliver:
-		return trace.SpanKindConsumer, semconv.MessagingOperationTypeReceive
+		return tracepb.Span_SPAN_KIND_CONSUMER, semconv.MessagingOperationTypeReceive
 	case Push:
-		return trace.SpanKindClient, semconv.MessagingOperationTypeSend
+		return tracepb.Span_SPAN_KIND_CLIENT, semconv.MessagingOperationTypeSend
 	case Ack, Fail, Reject, Release:
-		return trace.SpanKindClient, semconv.MessagingOperationTypeSettle
+		return tracepb.Span_SPAN_KIND_CLIENT, semconv.MessagingOperationTypeSettle
 	}
-	return trace.SpanKindInternal, semconv.MessagingOperationTypeSettle
+	return tracepb.Span_SPAN_KIND_INTERNAL, semconv.MessagingOperationTypeSettle
 }
 
 func (s *Span) appendAttributes(all []attribute.KeyValue) []attribute.KeyValue {

@@ -20,12 +20,12 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlplog/otlploghttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	sdklog "go.opentelemetry.io/otel/sdk/log"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 )
 
@@ -179,16 +179,16 @@ func (t *Telemetry) startTraces(ctx context.Context, res *resource.Resource) err
 	if err != nil {
 		return err
 	}
-	var exporter sdktrace.SpanExporter
+	var client otlptrace.Client
 	if p == overGRPC {
-		exporter, err = otlptracegrpc.New(ctx)
+		client = otlptracegrpc.NewClient()
 	} else {
-		exporter, err = otlptracehttp.New(ctx)
+		client = otlptracehttp.NewClient()
 	}
-	if err != nil {
+	if err := client.Start(ctx); err != nil {
 		return err
 	}
-	t.Tracer = startTracer(sampler, exporter, res, t.Log)
+	t.Tracer = startTracer(sampler, client, newSpanEncoder(res), t.Log)
 	t.flushes = append(t.flushes, t.Tracer.flush)
 	return nil
 }
