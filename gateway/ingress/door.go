@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// DefaultMaxConnections and DefaultTimeout are the defaults of a [Door].
+	// DefaultMaxConnections is the default of [Door.MaxConnections].
 	DefaultMaxConnections = 100_000
-	DefaultTimeout        = 30 * time.Second
+	// DefaultTimeout is the default of [Door.Timeout].
+	DefaultTimeout = 30 * time.Second
 	// Stride is how much of an unfinished packet or body must arrive in each timeout.
 	Stride = 16 << 10
 	// maxRefusing is how many connections may be waiting to be told of their refusal. More are closed at once.

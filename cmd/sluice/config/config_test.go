@@ -204,7 +204,7 @@ func TestFaultsOutsideTheFileNameTheirSource(t *testing.T) {
 		"SLUICE_SESSION_QUOTA: ": {"SLUICE_SESSION_QUOTA": "0"},
 		"every listener is off":  {"SLUICE_MQTT": "OFF", "SLUICE_HTTP": "off"},
 		"give --tls-cert":        {"SLUICE_MQTTS": "8883"},
-		"which are all off":     {"SLUICE_TLS_CLIENT_CA": "ca.pem"},
+		"which are all off":      {"SLUICE_TLS_CLIENT_CA": "ca.pem"},
 	} {
 		if _, err := load(t, "", env); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v gave %v, want %s", env, err, want)
