@@ -48,7 +48,7 @@ func randomFilter(r *rand.Rand) string {
 	for range r.IntN(3) {
 		levels = append(levels, inner[r.IntN(len(inner))])
 	}
-	last := append(inner, "#", "#", ">")
+	last := append(slices.Clone(inner), "#", "#", ">")
 	if text := strings.Join(append(levels, last[r.IntN(len(last))]), "/"); text != "" {
 		return text
 	}

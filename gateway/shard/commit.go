@@ -58,7 +58,7 @@ type committer struct {
 	done     chan struct{}
 }
 
-func (c *committer) init(leases []spool.Lease) {
+func (c *committer) initCommits(leases []spool.Lease) {
 	for _, lease := range leases {
 		c.shards[lease.Shard] = spool.Batch{Shard: lease.Shard, Token: lease.Token, Number: lease.Commits}
 	}

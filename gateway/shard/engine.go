@@ -101,7 +101,7 @@ func Open(ctx context.Context, options Options) (*Engine, error) {
 	e.lastID.Store(epoch)
 	e.node = queue.NewNode(store.NewEnv(reader{e}, store.DefaultLimits, epoch), options.OnAlert, options.OnDying)
 	e.node.OnEvent = options.OnEvent
-	e.committer.init(e.leases)
+	e.initCommits(e.leases)
 	e.workers.Go(e.keepLeases)
 	return e, nil
 }

@@ -25,7 +25,7 @@ func (s *Spool) Commit(_ context.Context, batches []*spool.Batch) error {
 	}
 
 	out := s.db.NewBatchWithSize(encodedSize(batches))
-	defer out.Close() //nolint:errcheck // It only returns the batch to a pool.
+	defer out.Close()
 	scratch := make([]byte, 0, 256)
 	for _, batch := range batches {
 		if err := s.encode(out, batch, scratch); err != nil {

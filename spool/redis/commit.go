@@ -112,7 +112,7 @@ func (s *Spool) runScript(ctx context.Context, c *commit, wanted confirmation) e
 // none was applied, and the script can tell which.
 func (s *Spool) transact(ctx context.Context, c *commit, wanted confirmation) (done bool, err error) {
 	conn := s.client.Conn()
-	defer conn.Close() //nolint:errcheck // It only returns the connection to the pool.
+	defer conn.Close()
 	watch, keys, advance := []any{"WATCH"}, []string(nil), []any{"MSET"}
 	for _, f := range c.fences {
 		watch, keys, advance = append(watch, f.key), append(keys, f.key), append(advance, f.key, f.after)

@@ -120,7 +120,7 @@ func (s *Spool) Each(ctx context.Context, table spool.Name, visit func(key strin
 	var visitErr error
 	err := s.retry(ctx, func() error {
 		conn := s.client.Conn()
-		defer conn.Close() //nolint:errcheck // It only returns the connection to the pool.
+		defer conn.Close()
 		for cursor := uint64(0); ; {
 			page, next, err := conn.HScan(ctx, s.keys.collection(table), cursor, "", recordsPerPage).Result()
 			if err != nil {
