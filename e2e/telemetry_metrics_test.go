@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -147,7 +148,7 @@ func TestThousandsOfQueuesKeepTheirOwnSeries(t *testing.T) {
 	}
 	c := startCollector(t, redisSpool)
 	b := newBroker(t, embeddedSpool, "--config", writeFile(t, "sluice.yaml", string(config)))
-	b.env = append(c.env, "OTEL_METRIC_EXPORT_INTERVAL=1000")
+	b.env = slices.Concat(c.env, []string{"OTEL_METRIC_EXPORT_INTERVAL=1000"})
 	b.start()
 	count := func(points map[string]float64, prefix string) (n int) {
 		for series := range points {

@@ -224,7 +224,7 @@ func TestBadTelemetrySettingsStopTheStart(t *testing.T) {
 	t.Parallel()
 	for _, setting := range []string{"OTEL_EXPORTER_OTLP_PROTOCOL=udp", "OTEL_LOGS_EXPORTER=zipkin", "OTEL_TRACES_SAMPLER=often", "OTEL_TRACES_SAMPLER_ARG=1%"} {
 		b := newBroker(t, embeddedSpool)
-		b.env = append(startCollector(t, embeddedSpool).env, "OTEL_TRACES_SAMPLER=traceidratio", setting)
+		b.env = slices.Concat(startCollector(t, embeddedSpool).env, []string{"OTEL_TRACES_SAMPLER=traceidratio", setting})
 		name, value, _ := strings.Cut(setting, "=")
 		if output := b.startFails(); !strings.Contains(output, fmt.Sprintf("%s: %q", name, value)) {
 			t.Errorf("%s: %s", setting, output)

@@ -160,9 +160,10 @@ func (b *broker) traceEvent(e queue.Event, now int64) {
 		s.Context.Span = deliverySpanID(e.Receipt)
 	case e.Step == queue.Settled:
 		s.Operation, s.Parent = outcomeOperations[e.Outcome], deliverySpanID(e.Receipt)
-		if e.Outcome == queue.Fail || e.Outcome == queue.Reject {
+		switch e.Outcome {
+		case queue.Fail, queue.Reject:
 			s.ErrorType, s.Error = string(s.Operation), e.Reason
-		} else if e.Outcome == queue.TooLarge {
+		case queue.TooLarge:
 			s.Cause = string(message.Oversized)
 		}
 	case e.Cause == queue.Redriven.Name():
