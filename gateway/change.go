@@ -24,8 +24,9 @@ type change struct {
 	queues   map[place]*queueSpec
 	webhooks map[place]*Webhook
 	// force lets it delete queues that hold messages.
-	force bool
-	by    actor
+	force     bool
+	by        actor
+	withdrawn []withdrawal
 }
 
 // manage makes one change, unless edit fails.
@@ -45,8 +46,7 @@ func (t *tenant) apply(edit func(*change) error) error {
 		return err
 	}
 	c.addTenants()
-	withdrawn, err := c.withdraw()
-	if err != nil {
+	if err := c.withdraw(c.editedUsers()); err != nil {
 		return err
 	}
 	stored, err := c.encode()
@@ -57,7 +57,7 @@ func (t *tenant) apply(edit func(*change) error) error {
 		return err
 	}
 	c.audit()
-	for _, w := range withdrawn {
+	for _, w := range c.withdrawn {
 		w.log()
 	}
 	return c.install()

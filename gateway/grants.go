@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/topics"
 )
 
-// widening is a change that made a queue receive more.
+// widening is a change that made a queue, or its dead_queue, receive more.
 type widening struct {
 	Kind wideningKind `json:"kind"`
 	// Text is the subscription that was added, or the exclusion or selector that was taken away.
@@ -20,6 +20,7 @@ const (
 	addedSubscription wideningKind = "subscription"
 	liftedExclusion   wideningKind = "exclusion"
 	changedSelector   wideningKind = "selector"
+	namedDeadQueue    wideningKind = "dead_queue"
 )
 
 // grant is a widening by somebody who is no admin. It lasts while that user's rights cover it.
@@ -116,32 +117,37 @@ type withdrawal struct {
 	reason error
 }
 
-// withdraw undoes, in the same change, what depended on the rights of the users that it edits.
-func (c *change) withdraw() (withdrawn []withdrawal, err error) {
-	authors := map[uint64]*standing{}
+// editedUsers returns, by id, what the change leaves of the rights of users who exist.
+func (c *change) editedUsers() map[uint64]*standing {
+	users := map[uint64]*standing{}
 	for name, spec := range c.users {
 		if a := c.b.findUser(name); a != nil {
 			was := a.standing.Load()
-			authors[was.spec.ID] = was.stripped()
+			users[was.spec.ID] = was.stripped()
 			if spec != nil {
-				authors[spec.ID] = newStanding(spec, "")
+				users[spec.ID] = newStanding(spec, "")
 			}
 		}
 	}
+	return users
+}
+
+// withdraw undoes whatever these users did to queues that their rights no longer cover.
+func (c *change) withdraw(authors map[uint64]*standing) error {
 	if len(authors) == 0 {
-		return nil, nil
+		return nil
 	}
 	for _, r := range c.b.queuesByID { // only a change writes it
 		stored := r.load()
 		if spec := c.in(stored.tenant).queue(stored.Name); spec != nil {
-			lost, err := c.withdrawFrom(spec, authors)
+			withdrawn, err := c.withdrawFrom(spec, authors)
 			if err != nil {
-				return nil, err
+				return err
 			}
-			withdrawn = append(withdrawn, lost...)
+			c.withdrawn = append(c.withdrawn, withdrawn...)
 		}
 	}
-	return withdrawn, nil
+	return nil
 }
 
 func (c *change) withdrawFrom(old *queueSpec, authors map[uint64]*standing) (withdrawn []withdrawal, err error) {
@@ -167,7 +173,7 @@ func (c *change) withdrawFrom(old *queueSpec, authors map[uint64]*standing) (wit
 	spec := *old
 	if author := authors[old.DeadAuthor]; author != nil {
 		if reason := c.in(old.tenant).checkDeadQueue(author, new(spec)); reason != nil {
-			withdrawn = append(withdrawn, withdrawal{old, widening{"dead_queue", config.DeadQueue}, reason})
+			withdrawn = append(withdrawn, withdrawal{old, widening{namedDeadQueue, config.DeadQueue}, reason})
 			config.DeadQueue, spec.DeadID, spec.DeadAuthor = "", 0, 0
 		}
 	}

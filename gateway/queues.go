@@ -28,7 +28,7 @@ func idsOf(specs []*queueSpec) []queue.ID {
 }
 
 func (c *Caller) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) {
-	b, admin := c.b, c.standing().spec.Admin
+	b, operates := c.b, c.standing().operates()
 	stats, err := b.engine.Stats(idsOf(specs), detail)
 	if err != nil {
 		return nil, err
@@ -36,7 +36,7 @@ func (c *Caller) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) 
 	infos := make([]QueueInfo, len(specs))
 	for i, spec := range specs {
 		infos[i] = QueueInfo{spec.Name, spec.Config, stats[i]}
-		infos[i].Push, infos[i].Stats.Push = spec.Config.Push.Redacted(admin), b.pushStats(spec.ID)
+		infos[i].Push, infos[i].Stats.Push = spec.Config.Push.Redacted(operates), b.pushStats(spec.ID)
 		if b.accountByID(spec.OwnerID) == nil {
 			infos[i].Owner = ""
 		}

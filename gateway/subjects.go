@@ -103,9 +103,18 @@ func (b *broker) admitSubject(grant issuer.Grant) (*account, error) {
 	spec.ID = subjectID(grant.User)
 	b.subjects.mu.Lock()
 	defer b.subjects.mu.Unlock()
+	if t := b.tenants.find(spec.Tenant); spec.Tenant != "" && (t == nil || t.stored.Load() == nil) {
+		return nil, message.Errorf(message.Unauthenticated, "the token names the tenant %s, which does not exist; an admin must create it", spec.Tenant)
+	}
 	subject := b.accountByID(spec.ID)
 	if subject == nil || !reflect.DeepEqual(subject.standing.Load().spec, spec) {
 		stored, err := json.Marshal(spec)
+		if err != nil {
+			return nil, err
+		}
+		if subject != nil {
+			err = subject.tenant.manage(func(c *change) error { return c.withdraw(map[uint64]*standing{spec.ID: newStanding(spec, "")}) })
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -155,8 +164,7 @@ func (b *broker) forgetSubjects(before time.Time) {
 			needed[s.user] = true
 		}
 	}
-	var gone []shard.Record
-	b.mu.Lock()
+	b.mu.RLock()
 	for _, r := range b.queuesByID {
 		spec := r.load()
 		needed[spec.OwnerID], needed[spec.DeadAuthor] = true, true
@@ -164,8 +172,17 @@ func (b *broker) forgetSubjects(before time.Time) {
 			needed[g.User] = true
 		}
 	}
-	for id, until := range b.subjects.until {
-		if !needed[id] && until.Before(before) {
+	b.mu.RUnlock()
+	// It fails only as the broker ends, and the next one tries again.
+	_ = b.dropSubjects(func(id uint64) bool { return !needed[id] && b.subjects.until[id].Before(before) })
+}
+
+// dropSubjects is for one who holds the subjects' lock. picks runs under the catalogue's.
+func (b *broker) dropSubjects(picks func(id uint64) bool) error {
+	var gone []shard.Record
+	b.mu.Lock()
+	for id := range b.subjects.until {
+		if picks(id) {
 			b.usersByID[id].revoke()
 			delete(b.usersByID, id)
 			delete(b.subjects.until, id)
@@ -173,5 +190,5 @@ func (b *broker) forgetSubjects(before time.Time) {
 		}
 	}
 	b.mu.Unlock()
-	_ = b.store(gone) // it fails only as the broker ends, and the next one tries again
+	return b.store(gone)
 }

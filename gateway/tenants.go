@@ -187,20 +187,31 @@ func (c *Caller) DeleteTenant(name string, force bool) error {
 	if err != nil {
 		return err
 	}
+	c.b.subjects.mu.Lock() // so that no JWT lets anyone in meanwhile
+	defer c.b.subjects.mu.Unlock()
 	if force {
 		if err := t.empty(c.actor()); err != nil {
 			return err
 		}
 	}
-	return c.manage(func(ch *change) error {
+	err = c.manage(func(ch *change) error {
 		info, err := c.b.describeTenant(t)
-		if has := info.Stats; has.Users+has.Queues+has.Webhooks+has.Retained > 0 {
-			return message.Errorf(message.Conflict, "tenant %s has %d users, %d queues, %d webhooks and %d retained messages; remove them, or delete it with force",
-				name, has.Users, has.Queues, has.Webhooks, has.Retained)
+		sessions := len(slices.DeleteFunc(t.listSessions(), func(s *session) bool { return c.b.ownerOf(s) == nil }))
+		if has := info.Stats; has.Users+has.Queues+has.Webhooks+sessions+has.Retained > 0 {
+			return message.Errorf(message.Conflict, "tenant %s has %d users, %d queues, %d webhooks, %d sessions and %d retained messages; remove them, or delete it with force",
+				name, has.Users, has.Queues, has.Webhooks, sessions, has.Retained)
 		}
 		ch.tenants[t] = nil
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return t.dropSubjects()
+}
+
+func (t *tenant) dropSubjects() error {
+	return t.b.dropSubjects(func(id uint64) bool { return t.b.usersByID[id].tenant == t })
 }
 
 // empty removes all that a tenant has.
@@ -222,6 +233,9 @@ func (t *tenant) empty(by actor) error {
 		return nil
 	})
 	if err != nil {
+		return err
+	}
+	if err := t.dropSubjects(); err != nil {
 		return err
 	}
 	for _, s := range t.listSessions() {

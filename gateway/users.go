@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -104,7 +105,13 @@ func (c *Caller) confine(spec *access.Spec) error {
 		}
 		spec.Tenant = here
 	}
-	if c.findUser(spec.Name) == nil && c.b.findUser(spec.Name) != nil {
+	old, most := c.findUser(spec.Name), c.b.options.Limits.PublishRate
+	if most > 0 && spec.PublishRate > most && (old == nil || spec.PublishRate > old.PublishRate) {
+		if err := c.standing().needOperator(fmt.Sprintf("raise a publish_rate above %d", most)); err != nil {
+			return err
+		}
+	}
+	if old == nil && c.b.findUser(spec.Name) != nil {
 		// A login has only the name to go by. Who has it, and where, stays untold.
 		return message.Errorf(message.Conflict, "the name %.200q is not available; choose another, such as one that starts with the tenant's", spec.Name)
 	}
