@@ -1,13 +1,14 @@
 // Starts the console, and shows the page that the address names.
 import { onLoginNeeded } from './core/api.js';
-import { currentPlace } from './core/place.js';
-import { logOut, resume, viewer } from './core/viewer.js';
+import { currentPlace, link, pickedTenant } from './core/place.js';
+import { logOut, operates, resume, viewer } from './core/viewer.js';
 import { clientsPage } from './pages/clients.js';
 import { loginPage } from './pages/login.js';
 import { newQueuePage } from './pages/new-queue.js';
 import { overviewPage } from './pages/overview.js';
 import { publishPage } from './pages/publish.js';
 import { queuePage } from './pages/queue.js';
+import { tenantsPage } from './pages/tenants.js';
 import { usersPage } from './pages/users.js';
 import { webhooksPage } from './pages/webhooks.js';
 import { drawBar } from './ui/bar.js';
@@ -24,6 +25,7 @@ const pages = new Map([
   ['clients', { title: 'Clients', listed: true, open: clientsPage }],
   ['webhooks', { title: 'Webhooks', listed: true, forAdmins: true, open: webhooksPage }],
   ['users', { title: 'Users', listed: true, forAdmins: true, open: usersPage }],
+  ['tenants', { title: 'Tenants', listed: true, forOperators: true, open: tenantsPage }],
 ]);
 
 const main = document.getElementById('page');
@@ -31,10 +33,11 @@ let visit;
 
 function open(page, place) {
   if (!viewer) return loginPage(show);
-  if (!page) return emptyState('There is no such page', h('a', { href: '#/' }, 'Go to the queues'));
+  if (!page) return emptyState('There is no such page', h('a', { href: link([]) }, 'Go to the queues'));
   if (page.forAdmins && !viewer.admin) {
     return emptyState(`${page.title} are for admins`, h('p', `You are logged in as ${viewer.name}, who is not one.`));
   }
+  if (page.forOperators && !operates()) return emptyState(`${page.title} are for admins without a tenant`);
   return page.open(place);
 }
 
@@ -42,8 +45,9 @@ async function show() {
   visit?.abort();
   const { signal } = (visit = new AbortController());
   const { path: [section = '', ...path], query } = currentPlace();
+  if ((query.get('tenant') ?? '') !== pickedTenant) return location.reload(); // so that no figure of the last one stays
   const page = pages.get(section);
-  const listed = [...pages].filter(([, p]) => p.listed && (viewer?.admin || !p.forAdmins));
+  const listed = [...pages].filter(([, p]) => p.listed && (viewer?.admin || !p.forAdmins) && (operates() || !p.forOperators));
   drawBar(listed, page?.under ?? section);
   document.title = [path[0], page?.title, 'Sluice'].filter(Boolean).join(' · ');
   document.querySelector('dialog')?.close();
@@ -62,7 +66,7 @@ async function show() {
 
 function failure(problem, retry) {
   return emptyState('This page cannot be shown', problemNotice(problem),
-    h('div.actions', button('Try again', retry), h('a.button', { href: '#/' }, 'Go to the queues')));
+    h('div.actions', button('Try again', retry), h('a.button', { href: link([]) }, 'Go to the queues')));
 }
 
 try {

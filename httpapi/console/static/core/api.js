@@ -1,4 +1,5 @@
 // Calls the public API. Addresses are relative, so a proxy may serve the console below any path.
+import { pickedTenant } from './place.js';
 
 const storageKey = 'sluice.credentials';
 
@@ -33,6 +34,11 @@ function authorization({ name, password }) {
   return 'Basic ' + btoa(String.fromCharCode(...new TextEncoder().encode(`${name}:${password}`)));
 }
 
+function inTenant(address) {
+  if (!pickedTenant || !address.startsWith('v1/') || address.startsWith('v1/tenants')) return address;
+  return address + (address.includes('?') ? '&' : '?') + path`tenant=${pickedTenant}`;
+}
+
 // call returns the answer's JSON, or throws a Problem. With trying, it tests credentials that are not stored.
 export async function call(method, address, { body, signal, trying } = {}) {
   // Without this header, a 401 opens the browser's own password dialog.
@@ -41,7 +47,7 @@ export async function call(method, address, { body, signal, trying } = {}) {
   if (login) headers.Authorization = authorization(login);
   let response, text;
   try {
-    response = await fetch(address, { method, headers, signal, body: JSON.stringify(body), credentials: 'omit', cache: 'no-store' });
+    response = await fetch(trying ? address : inTenant(address), { method, headers, signal, body: JSON.stringify(body), credentials: 'omit', cache: 'no-store' });
     text = await response.text();
   } catch {
     throw new Problem({ detail: 'Sluice does not answer' });

@@ -13,9 +13,12 @@ function decode(part) {
   }
 }
 
-// link leaves out the parameters that are empty.
+// pickedTenant is the one that an admin without a tenant has picked, or empty. Another needs the page loaded anew.
+export const pickedTenant = currentPlace().query.get('tenant') ?? '';
+
+// link leaves out the parameters that are empty, and stays in the picked tenant unless they name one.
 export function link(path, parameters = {}) {
-  const query = String(new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)));
+  const query = String(new URLSearchParams(Object.entries({ tenant: pickedTenant, ...parameters }).filter(([, value]) => value)));
   return `#/${path.map(encodeURIComponent).join('/')}${query && '?'}${query}`;
 }
 
@@ -25,6 +28,10 @@ export function remember(parameters) {
   history.replaceState(null, '', link(path, { ...Object.fromEntries(query), ...parameters }));
 }
 
-export const queueLink = (name, ...tab) => link(['queues', name, ...tab]);
+// queueLink takes a name or, as alerts have it, tenant/name.
+export function queueLink(qualified, ...tab) {
+  const [name, tenant = pickedTenant] = qualified.split('/').reverse();
+  return link(['queues', name, ...tab], { tenant });
+}
 
 export const messageLink = (queue, id) => link(['queues', queue, 'messages'], { selector: `"sluice-id" = '${id}'`, open: id });

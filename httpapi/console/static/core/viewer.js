@@ -20,7 +20,7 @@ export async function resume() {
   const login = credentials.get();
   try {
     if (login) return await logIn(login);
-    await get('v1/status');
+    await get('v1/tenants');
     viewer = { name: '', admin: true };
   } catch (problem) {
     // In open mode any login passes, and its user is then not found.
@@ -29,6 +29,9 @@ export async function resume() {
     if (login) await resume();
   }
 }
+
+// operates reports whether the viewer is an admin without a tenant, who reaches them all.
+export const operates = () => Boolean(viewer?.admin && !viewer.tenant);
 
 const permissions = ['no-access', 'read-only', 'consume', 'modify-topic', 'delete'];
 

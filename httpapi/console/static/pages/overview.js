@@ -2,6 +2,7 @@
 import { get } from '../core/api.js';
 import { bytes, count, duration, plural, rate, sentence, since } from '../core/format.js';
 import { assess, deadQueueOf, isTroubled, timeToDrain, worstFirst } from '../core/health.js';
+import { link } from '../core/place.js';
 import { observeAll, total, trendOf } from '../core/trend.js';
 import { mayCreateQueues, viewer } from '../core/viewer.js';
 import { charts, sparkline } from '../ui/chart.js';
@@ -34,7 +35,7 @@ const columns = [
   { title: 'Consumers', kind: 'number.extra', compare: by((q) => q.stats.consumers), cell: (q) => orNone(q.stats.consumers, count) },
 ];
 
-const newQueue = () => mayCreateQueues() && h('a.button.primary', { href: '#/new-queue' }, 'New queue');
+const newQueue = () => mayCreateQueues() && h('a.button.primary', { href: link(['new-queue']) }, 'New queue');
 
 function noQueues() {
   if (!mayCreateQueues()) return emptyState('No queue is open to you', h('p', 'You see the queues that you own, and those whose permission is read-only or more.'));
@@ -45,6 +46,7 @@ function noQueues() {
 
 function spoolTile(status) {
   if (status.unavailable) return tile(['Spool', badge('Out of reach', 'bad')], '–', 'see the notice above');
+  if (status.spool_room === undefined) return tile('Stored', bytes(status.spool_held), 'the tenant has no limit of its own');
   const share = status.spool_held / Math.max(1, status.spool_held + status.spool_room);
   const state = status.spool_room === 0 ? badge('Full', 'bad') : share >= 0.8 ? badge('Filling', 'warn') : badge('Healthy', 'good');
   return tile(['Spool', state], bytes(status.spool_held), `${bytes(status.spool_room)} of room left`);

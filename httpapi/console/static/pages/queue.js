@@ -48,7 +48,7 @@ export async function queuePage({ path: [name = '', part], query, signal }) {
 
   function done(verb) {
     if (verb === 'Delete') {
-      location.hash = '#/';
+      location.hash = link([]);
       return;
     }
     refresh().then(() => view.reload?.(queue));

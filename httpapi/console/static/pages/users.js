@@ -1,7 +1,7 @@
 // Users and their rights.
 import { logIn, viewer } from '../core/viewer.js';
 import { h } from '../ui/dom.js';
-import { by } from '../ui/list.js';
+import { by, byText } from '../ui/list.js';
 import { badge, chips, emptyState, none, notice } from '../ui/parts.js';
 import { resourcePage } from '../ui/resource.js';
 
@@ -13,11 +13,12 @@ const users = {
   noun: 'user', title: 'Users', operation: 'putUser',
   columns: [
     { title: 'Role', compare: by((user) => user.admin), cell: (user) => (user.admin ? badge('Admin', 'calm') : badge('User')) },
+    { title: 'Tenant', kind: 'extra', compare: byText((user) => user.tenant ?? ''), cell: (user) => user.tenant ?? none() },
     right('May publish', 'publish'), right('May subscribe', 'subscribe'), right('May create queues', 'create_queues'),
   ],
   empty: (adding) => emptyState('No users yet', h('p', 'Until there is one, anyone on this machine is an admin, and nobody else gets in.'), adding),
   groups: [
-    { names: ['name', 'password', 'admin'] },
+    { names: ['name', 'password', 'admin', 'tenant'] },
     { title: 'Rights', about: 'Nothing is allowed unless it is listed', names: ['publish', 'subscribe', 'create_queues'] },
     { title: 'More', folded: true },
   ],

@@ -9,10 +9,10 @@ const figure = (title, name) => ({
   title, kind: 'number.extra', compare: by((hook) => hook.stats[name]), cell: (hook) => (hook.stats[name] ? count(hook.stats[name]) : none()),
 });
 
-function intro({ name, url, stats }) {
+function intro({ name, path, url, stats }) {
   const refusal = stats?.last_refusal;
   return name && h('div.stack',
-    notice('quiet', 'The sender posts to ', h('code', url ?? `/hooks/${name}`), '. Events that no queue takes are kept in ',
+    notice('quiet', 'The sender posts to ', h('code', url ?? path), '. Events that no queue takes are kept in ',
       stats.unrouted ? queueAnchor(`${name}_unrouted`) : h('code', `${name}_unrouted`), '.'),
     refusal && notice('warn', h('b', `Last refusal, ${since(refusal.at)} ago. `), sentence(refusal.reason)));
 }

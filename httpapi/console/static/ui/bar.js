@@ -1,6 +1,7 @@
 // The bar above every page: sections, theme and viewer.
-import { link } from '../core/place.js';
-import { logOut, viewer } from '../core/viewer.js';
+import { get } from '../core/api.js';
+import { link, pickedTenant } from '../core/place.js';
+import { logOut, operates, viewer } from '../core/viewer.js';
 import { h, update } from './dom.js';
 import { badge, button } from './parts.js';
 
@@ -22,15 +23,28 @@ function themeChoice() {
       .map(([value, label]) => h('option', { value, selected: value === chosen }, label)));
 }
 
+// tenantChoice stays empty while there is no tenant to choose.
+function tenantChoice(section) {
+  const node = h('span'), choose = (event) => { location.hash = link([section], { tenant: event.target.value }); };
+  const option = (value) => h('option', { value, selected: value === pickedTenant }, value || 'No tenant');
+  get('v1/tenants').then(({ tenants }) => {
+    const names = new Set(['', ...tenants.map((tenant) => tenant.name), pickedTenant]);
+    if (names.size > 1) update(node, h('select', { name: 'picked-tenant', 'aria-label': 'Tenant', onchange: choose }, [...names].map(option)));
+  }, () => {}); // the page below tells of a failure
+  return node;
+}
+
 // drawBar takes the [section, page] pairs to offer, and the section that is shown.
 export function drawBar(sections, current) {
   update(document.getElementById('bar'),
     button('Skip to the content', () => document.getElementById('page').focus(), 'skip'),
-    h('a.brand', { href: '#/' }, h('img', { src: 'console/icon.svg', alt: '' }), 'Sluice'),
+    h('a.brand', { href: link([]) }, h('img', { src: 'console/icon.svg', alt: '' }), 'Sluice'),
     viewer && h('nav', { 'aria-label': 'Sections' }, sections.map(([section, { title }]) =>
       h('a', { href: link([section]), 'aria-current': section === current ? 'page' : undefined }, title))),
     h('div.viewer',
       viewer?.name === '' && badge('Open mode', 'quiet', 'No user exists, so anyone on this machine is an admin.'),
+      operates() && tenantChoice(current),
+      viewer?.tenant && badge(viewer.tenant, 'calm', 'Your tenant.'),
       viewer?.name && h('span.name', viewer.name),
       themeChoice(),
       viewer?.name && button('Log out', logOut)));

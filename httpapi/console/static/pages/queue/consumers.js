@@ -1,5 +1,6 @@
 // Who consumes from a queue.
 import { count, ranges, shellWord } from '../../core/format.js';
+import { pickedTenant } from '../../core/place.js';
 import { h } from '../../ui/dom.js';
 import { by, byText, list } from '../../ui/list.js';
 import { badge, command, emptyState, none } from '../../ui/parts.js';
@@ -8,7 +9,7 @@ function noConsumers({ name }) {
   return emptyState('Nobody consumes from this queue',
     h('p', 'Its messages wait until somebody does. Over MQTT, subscribe at QoS 1:'),
     command(`mosquitto_sub -q 1 -t ${shellWord(`$share/${name}/#`)}`),
-    h('p', 'Or from a terminal, over HTTP:'), command(`sluice consume ${name}`));
+    h('p', 'Or from a terminal, over HTTP:'), command(`sluice consume ${pickedTenant && `${pickedTenant}/`}${name}`));
 }
 
 export function consumersTab({ queue }) {

@@ -1,6 +1,6 @@
 // Every setting of a queue, in a form.
 import { call, path, schemaOf } from '../../core/api.js';
-import { may, owns, viewer } from '../../core/viewer.js';
+import { may, operates, owns } from '../../core/viewer.js';
 import { toast } from '../../ui/dialog.js';
 import { h } from '../../ui/dom.js';
 import { form } from '../../ui/form.js';
@@ -28,7 +28,7 @@ export const groups = [
   { title: 'More' },
 ];
 
-export const options = () => ({ push: { hidden: !viewer.admin, help: 'Only admins see and change this.' }, 'push.secret': { secret: true } });
+export const options = () => ({ push: { hidden: !operates(), help: 'Only admins without a tenant see and change this.' }, 'push.secret': { secret: true } });
 
 // patchOf says "off" as the API wants it: an emptied alert would get its default back, and a push needs a URL.
 export function patchOf(changes) {
