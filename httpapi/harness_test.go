@@ -29,6 +29,7 @@ var quiet = slog.New(slog.DiscardHandler)
 // api calls a real gateway over a real socket, as one user.
 type api struct {
 	t              *testing.T
+	gateway        *gateway.Gateway
 	server         *httptest.Server
 	stop           context.CancelFunc
 	user, password string
@@ -54,7 +55,7 @@ func serve(t *testing.T, store spool.Spool, err error) api {
 			}
 		}
 	})
-	return api{t: t, server: server, stop: stop}
+	return api{t: t, gateway: gw, server: server, stop: stop}
 }
 
 // onEmbedded serves a test that does not depend on the spool.
@@ -96,6 +97,16 @@ type answer struct {
 // do sends "METHOD /path", with headers written as "Name: value". Any goroutine may call it.
 func (a api) do(call, body string, headers ...string) answer {
 	a.t.Helper()
+	r := a.send(call, body, headers...)
+	if r.body != "" && !json.Valid([]byte(r.body)) {
+		a.t.Errorf("%s: the answer is not JSON: %.300s", call, r.body)
+	}
+	return r
+}
+
+// send is do for an answer of any type.
+func (a api) send(call, body string, headers ...string) answer {
+	a.t.Helper()
 	method, path, _ := strings.Cut(call, " ")
 	result := answer{t: a.t, call: a.user + " " + call}
 	request, err := http.NewRequest(method, a.server.URL+path, strings.NewReader(body))
@@ -120,8 +131,8 @@ func (a api) do(call, body string, headers ...string) answer {
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if err != nil || len(text) > 0 && !json.Valid(text) {
-		a.t.Errorf("%s: the answer is not JSON (%v): %.300s", call, err, text)
+	if err != nil {
+		a.t.Errorf("%s: %v", call, err)
 	}
 	result.status, result.header, result.body = response.StatusCode, response.Header, string(text)
 	return result

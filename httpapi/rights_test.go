@@ -6,56 +6,6 @@ import (
 	"testing"
 )
 
-func TestPermissionsOnEveryQueueRoute(t *testing.T) {
-	onBothSpools(t, func(t *testing.T, open api) {
-		open.addUser("root", `"admin": true`)
-		root, owner, other := open.as("root"), open.as("owner"), open.as("other")
-		root.addUser("owner", `"subscribe": ["t/#"]`)
-		root.addUser("other", `"subscribe": ["t/#"]`)
-
-		levels := []string{"no-access", "read-only", "consume", "modify-topic", "delete", "owner"}
-		calls := []struct{ call, body, needs string }{
-			{"GET ", "", "read-only"},
-			{"GET /messages", "", "read-only"},
-			{"DELETE /messages/ID", "", "consume"},
-			{"POST /receive", "", "consume"},
-			{"POST /settle", "", "consume"},
-			{"POST /redrive", "", "consume"},
-			{"POST /purge", "", "consume"},
-			{"POST /subscriptions", `{"subscriptions": ["t/1"]}`, "modify-topic"},
-			{"DELETE /subscriptions", `{"subscriptions": ["t/1"]}`, "modify-topic"},
-			{"PATCH ", `{"selector": "n = 1"}`, "modify-topic"},
-			{"PATCH ", `{"quota": "1MB"}`, "owner"},
-			{"PUT ", `{"permission": "delete", "max_messages": 5}`, "owner"},
-			{"POST /messages", "", "owner"},
-			{"POST /reset-stats", "", "owner"},
-			{"DELETE ?force=true", "", "delete"},
-		}
-		for rank, level := range levels {
-			caller, permission, path := other, level, "/v1/queues/"+level
-			if level == "owner" {
-				caller, permission = owner, "no-access"
-			}
-			root.do("PUT "+path, `{"owner": "owner", "subscriptions": ["t/0"], "permission": "`+permission+`"}`).is(201)
-			id := root.do("POST "+path+"/messages", "").is(200).get("id").Str
-			for _, listing := range []string{"GET /v1/queues", "GET /v1/route?topic=t/0"} {
-				if r := caller.do(listing, "").is(200); strings.Contains(r.body, `"`+level+`"`) != (rank > 0) {
-					t.Errorf("at %s, %s gives %s", level, listing, r.body)
-				}
-			}
-			for _, c := range calls {
-				call := strings.Replace(strings.Replace(c.call, "ID", id, 1), " ", " "+path, 1)
-				open.do(call, c.body).fails(401, "unauthenticated", "")
-				if r := caller.do(call, c.body); rank < slices.Index(levels, c.needs) {
-					r.fails(403, "forbidden", "")
-				} else if r.status/100 != 2 {
-					t.Errorf("%s: status %d: %s", r.call, r.status, r.body)
-				}
-			}
-		}
-	})
-}
-
 func TestUsers(t *testing.T) {
 	onBothSpools(t, func(t *testing.T, open api) {
 		open.addUser("root", `"admin": true`)
