@@ -111,6 +111,13 @@ func TestTenantsShareNothingThroughAKill(t *testing.T) {
 		acme.do("PATCH", "/v1/queues/in", `{"owner": "zeta"}`).expect(400)
 		acme.do("PUT", "/v1/users/zeta", `{"password": "pw"}`).expect(409)
 
+		// The operator's push is no more open to a tenant's admin than to its users.
+		root.ok("PUT", "/v1/queues/out?tenant=acme", `{"push": {"url": "`+b.url()+`/token"}}`)
+		shown := acme.ok("GET", "/v1/queues/out", "")
+		shown.expectJSON("push.url", b.url()+"/REDACTED")
+		acme.ok("PUT", "/v1/queues/out", shown.body)
+		acme.do("PATCH", "/v1/queues/out", `{"push": {"url": "`+b.url()+`/token"}}`).expect(403)
+
 		root.do("DELETE", "/v1/tenants/zeta", "").expect(409)
 		connected := b.rawClient("last", loginAs("zeta"))
 		root.ok("DELETE", "/v1/tenants/zeta?force=true", "")
@@ -235,7 +242,7 @@ func TestRevocationUndoesWhatARightAllowed(t *testing.T) {
 	})
 }
 
-func TestJWTsNameTheirTenant(t *testing.T) {
+func TestJWTsAreRevokedInTheirTenant(t *testing.T) {
 	key := newSigner(t, "one")
 	withTenants(t, func(t *testing.T, b *broker) {
 		bearer := func(tenant, subscribe string) string {

@@ -91,7 +91,7 @@ func (b *broker) pushStats(id queue.ID) *queue.SenderStats {
 // editBesidePush runs an edit on settings as users see them, and then puts the
 // push's secrets back. So nobody can test a guess at one by writing it.
 func (s *standing) editBesidePush(config queue.Config, edit func(queue.Config) (queue.Config, error)) (queue.Config, error) {
-	stored, shown := config.Push, config.Push.Redacted(s.spec.Admin)
+	stored, shown := config.Push, config.Push.Redacted(s.operates())
 	config.Push = shown
 	config, err := edit(config)
 	if err != nil || reflect.DeepEqual(config.Push, shown) {
