@@ -23,19 +23,28 @@ function themeChoice() {
       .map(([value, label]) => h('option', { value, selected: value === chosen }, label)));
 }
 
-// tenantChoice stays empty while there is no tenant to choose.
+let tenantNames = [], redraw;
+
+// tenantChoice gives nothing while there is no tenant to choose.
 function tenantChoice(section) {
-  const node = h('span'), choose = (event) => { location.hash = link([section], { tenant: event.target.value }); };
-  const option = (value) => h('option', { value, selected: value === pickedTenant }, value || 'No tenant');
-  get('v1/tenants').then(({ tenants }) => {
-    const names = new Set(['', ...tenants.map((tenant) => tenant.name), pickedTenant]);
-    if (names.size > 1) update(node, h('select', { name: 'picked-tenant', 'aria-label': 'Tenant', onchange: choose }, [...names].map(option)));
-  }, () => {}); // the page below tells of a failure
-  return node;
+  const names = [...new Set(['', ...tenantNames, pickedTenant])];
+  const choose = (event) => { location.hash = link([section], { tenant: event.target.value }); };
+  return names.length > 1 && h('select', { 'data-key': 'tenant', name: 'picked-tenant', 'aria-label': 'Tenant', onchange: choose },
+    names.map((value) => h('option', { value, selected: value === pickedTenant }, value || 'No tenant')));
 }
 
 // drawBar takes the [section, page] pairs to offer, and the section that is shown.
 export function drawBar(sections, current) {
+  redraw = () => draw(sections, current);
+  redraw();
+  if (!operates()) return;
+  get('v1/tenants').then(({ tenants }) => {
+    tenantNames = tenants.map((tenant) => tenant.name);
+    redraw();
+  }, () => {}); // the page below tells of a failure
+}
+
+function draw(sections, current) {
   update(document.getElementById('bar'),
     button('Skip to the content', () => document.getElementById('page').focus(), 'skip'),
     h('a.brand', { href: link([]) }, h('img', { src: 'console/icon.svg', alt: '' }), 'Sluice'),
