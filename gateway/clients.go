@@ -85,8 +85,8 @@ func (c *Caller) session(id string) (*session, error) {
 	return s, nil
 }
 
-func (c *Client) dismiss() {
-	c.peer.End(ErrDismissed)
+func (c *Client) dismiss(reason error) {
+	c.peer.End(reason)
 	<-c.closed
 }
 
@@ -98,7 +98,7 @@ func (c *Caller) DisconnectClient(id string) error {
 		return err
 	}
 	if client := s.client.Load(); client != nil {
-		client.dismiss()
+		client.dismiss(ErrDismissed)
 	}
 	return c.audited(nil, "client.disconnect", s.id)
 }
@@ -109,15 +109,15 @@ func (c *Caller) DeleteSession(id string) error {
 	if err != nil {
 		return err
 	}
-	return c.audited(c.b.deleteSession(s), "session.delete", s.id)
+	return c.audited(c.b.deleteSession(s, ErrDismissed), "session.delete", s.id)
 }
 
-func (b *broker) deleteSession(s *session) error {
+func (b *broker) deleteSession(s *session, reason error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for client := s.client.Load(); client != nil; client = s.client.Load() {
 		s.mu.Unlock()
-		client.dismiss()
+		client.dismiss(reason)
 		s.mu.Lock()
 	}
 	if s.ended {

@@ -239,7 +239,7 @@ func (t *tenant) empty(by actor) error {
 		return err
 	}
 	for _, s := range t.listSessions() {
-		if err := b.deleteSession(s); err != nil {
+		if err := b.deleteSession(s, errLoggedOut); err != nil {
 			return err
 		}
 	}

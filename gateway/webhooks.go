@@ -47,11 +47,13 @@ type WebhookInfo struct {
 }
 
 func (w *Webhook) info() WebhookInfo {
-	return WebhookInfo{Spec: w.Shown(), Path: hook.Path + place{w.tenant, w.Spec.Name}.String(), URL: w.URL(), SecretCount: len(w.Secrets), Stats: w.tally.stats()}
+	return WebhookInfo{Spec: w.Shown(), Path: w.path(), URL: w.URL(), SecretCount: len(w.Secrets), Stats: w.tally.stats()}
 }
 
 // URL is the address that the sender is given, or "" if no public URL is set.
-func (w *Webhook) URL() string { return w.Spec.URL(w.tenant.b.options.PublicURL, w.tenant.name) }
+func (w *Webhook) URL() string { return w.Spec.URL(w.tenant.b.options.PublicURL, w.path()) }
+
+func (w *Webhook) path() string { return hook.Path + place{w.tenant, w.Spec.Name}.String() }
 
 func (t *tenant) newWebhook(record webhookRecord, old *hook.Hook) (w *Webhook, err error) {
 	w = &Webhook{tenant: t, record: record, tally: &tally{}}

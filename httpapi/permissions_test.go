@@ -327,7 +327,8 @@ func TestEveryOperationByEveryCaller(t *testing.T) {
 				s.login = func(*mqtttest.Packet) {}
 			}
 			for _, op := range operations {
-				ids, rank, allowed := s.set(who.permission), who.rank, false
+				ids, rank := s.set(who.permission), who.rank
+				var allowed bool
 				if op.mqtt == nil {
 					allowed = s.overHTTP(op, ids)
 				} else if allowed = s.overMQTT(op); rank == operator {

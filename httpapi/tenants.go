@@ -18,7 +18,7 @@ var tenantParameter = parameter{"tenant", "string", "For an admin without a tena
 func withTenant(routes []route) []route {
 	for i, r := range routes {
 		if !r.public && !strings.HasPrefix(r.path, tenantsPath) {
-			routes[i].query = append(r.query, tenantParameter)
+			routes[i].query = append(routes[i].query, tenantParameter)
 		}
 	}
 	return routes

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
 )
 
@@ -73,15 +72,15 @@ func (h *Hook) Shown() Spec {
 const Path = "/hooks/"
 
 // URL returns the address that the sender is given, or "" if it is not known.
-// base is the server's public URL, if it has one.
-func (s *Spec) URL(base, tenant string) string {
+// base is the server's public URL, if it has one, and path the webhook's there.
+func (s *Spec) URL(base, path string) string {
 	switch {
 	case strings.Count(strings.TrimSuffix(s.PublicURL, "/"), "/") > 2:
 		return s.PublicURL
 	case s.PublicURL == "" && base == "":
 		return ""
 	}
-	return strings.TrimSuffix(cmp.Or(s.PublicURL, base), "/") + Path + access.Qualify(tenant, s.Name)
+	return strings.TrimSuffix(cmp.Or(s.PublicURL, base), "/") + path
 }
 
 // CheckPublicURL refuses what no sender could be given.

@@ -103,7 +103,7 @@ func TestURL(t *testing.T) {
 		{"https://b.example/", "https://a.example", "https://b.example/hooks/n"},
 		{"https://b.example/sms", "https://a.example", "https://b.example/sms"},
 	} {
-		if got := (&Spec{Name: "n", PublicURL: c[0]}).URL(c[1], ""); got != c[2] {
+		if got := (&Spec{Name: "n", PublicURL: c[0]}).URL(c[1], Path+"n"); got != c[2] {
 			t.Errorf("%q: got %q", c, got)
 		}
 	}

@@ -88,7 +88,7 @@ func (v vector) verify(t *testing.T) error {
 		name, value, _ := strings.Cut(header, ": ")
 		r.Header.Add(name, value)
 	}
-	in := &request{Request: r, hook: h, publicURL: h.Spec.URL("", ""), now: time.Unix(v.at, 0), body: newBodies(1<<20).open(httptest.NewRecorder(), r)}
+	in := &request{Request: r, hook: h, publicURL: h.Spec.URL("", hook.Path+h.Spec.Name), now: time.Unix(v.at, 0), body: newBodies(1<<20).open(httptest.NewRecorder(), r)}
 	return senders[h.Spec.Verify].verify(in)
 }
 
