@@ -49,7 +49,7 @@ func TestConsoleCreatesPublishesBrowsesAndRedrives(t *testing.T) {
 		server.env = []string{"SLUICE_ADMIN_PASSWORD=" + password}
 		server.start()
 		admin := server.as("admin", password)
-		b := openConsole(t, server.url(), "401 /v1/tenants", "401 /v1/users/admin", "404 /v1/queues/orders", "400 /v1/queues/orders")
+		b := openConsole(t, server.url(), "401 /v1/tenants", "401 /v1/users/admin", "400 /v1/queues/orders")
 
 		b.logIn("admin", "wrong")
 		b.see("[role=alert]", "Wrong user name or password")
@@ -116,8 +116,8 @@ func TestConsoleCreatesPublishesBrowsesAndRedrives(t *testing.T) {
 func TestConsoleManagesABroker(t *testing.T) {
 	t.Parallel()
 	server := startBroker(t, embeddedSpool)
-	b := openConsole(t, server.url(), "400 /v1/queues/tuned", "400 /v1/queues/bystander", "400 /v1/queues/browsed/messages", "404 /v1/webhooks/shop",
-		"404 /v1/users/"+consoleMarkup, "400 /v1/users/"+consoleMarkup, "401 /v1/tenants", "401 /v1/queue-stats", "401 /v1/alerts", "403 /v1/queues/tuned")
+	b := openConsole(t, server.url(), "400 /v1/queues/tuned", "400 /v1/queues/bystander", "400 /v1/queues/browsed/messages", "412 /v1/queues/bystander",
+		"400 /v1/users/"+consoleMarkup, "401 /v1/tenants", "401 /v1/queue-stats", "401 /v1/alerts", "403 /v1/queues/tuned")
 	b.see("#bar", "Open mode")
 	consoleRefusesForeignCode(b)
 	consoleOperatesOnSeveralQueues(b, server.api())

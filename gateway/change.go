@@ -29,6 +29,22 @@ type change struct {
 	withdrawn []withdrawal
 }
 
+// PutMode says whether a put may replace what has the name.
+type PutMode bool
+
+// The modes.
+const (
+	CreateOrReplace PutMode = false
+	CreateOnly      PutMode = true
+)
+
+func (m PutMode) check(exists bool, kind, name string) error {
+	if exists && m == CreateOnly {
+		return message.Errorf(message.Exists, "%s %s exists already", kind, name)
+	}
+	return nil
+}
+
 // manage makes one change, unless edit fails.
 func (t *tenant) manage(edit func(*change) error) error {
 	t.b.managing.Lock()

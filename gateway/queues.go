@@ -82,9 +82,12 @@ func (c *Caller) Queue(name string) (QueueInfo, error) {
 
 // PutQueue makes a queue, or replaces its settings: those that the patch
 // leaves out take their defaults, but for the owner and, unless an operator calls, push.
-func (c *Caller) PutQueue(name string, patch queue.Patch) (info QueueInfo, created bool, err error) {
+func (c *Caller) PutQueue(name string, patch queue.Patch, mode PutMode) (info QueueInfo, created bool, err error) {
 	info, err = c.editQueue(name, func(ch *change) error {
 		created = ch.queue(name) == nil
+		if err := mode.check(!created, "queue", name); err != nil {
+			return err
+		}
 		return ch.patchQueue(c.standing(), name, patch, true)
 	})
 	return info, created, err

@@ -42,7 +42,7 @@ func TestSubjectsAreForgottenOnceTheyHaveNothing(t *testing.T) {
 	}
 	login("expired", time.Hour)
 	login("valid", 3*time.Hour)
-	_, _, err = login("owner", time.Hour).PutQueue("q", nil)
+	_, _, err = login("owner", time.Hour).PutQueue("q", nil, CreateOrReplace)
 	must(err)
 
 	b := g.current.Load()

@@ -107,11 +107,11 @@ func (c *Caller) findTenant(name string) (*tenant, error) {
 }
 
 // PutTenant makes a tenant, or replaces its limits. What is past a lowered limit stays.
-func (c *Caller) PutTenant(limits access.Tenant) (info TenantInfo, created bool, err error) {
+func (c *Caller) PutTenant(limits access.Tenant, mode PutMode) (info TenantInfo, created bool, err error) {
 	info, err = c.editTenant(func() (access.Tenant, error) {
 		_, missing := c.findTenant(limits.Name)
 		created = missing != nil
-		return limits, nil
+		return limits, mode.check(!created, "tenant", limits.Name)
 	})
 	return info, created, err
 }

@@ -55,8 +55,8 @@ func (c *Caller) User(name string) (access.Spec, error) {
 
 // PutUser makes or replaces a user. One that exists, and stays in its tenant,
 // keeps its password unless spec has another.
-func (c *Caller) PutUser(spec access.Spec) (user access.Spec, created bool, err error) {
-	return c.editUser(spec.Name, func(*userSpec) (access.Spec, error) { return spec, nil })
+func (c *Caller) PutUser(spec access.Spec, mode PutMode) (user access.Spec, created bool, err error) {
+	return c.editUser(spec.Name, func(old *userSpec) (access.Spec, error) { return spec, mode.check(old != nil, "user", spec.Name) })
 }
 
 // PatchUser lets edit change a user that exists.

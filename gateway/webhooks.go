@@ -137,10 +137,13 @@ func (c *Caller) Webhook(name string) (WebhookInfo, error) {
 
 // PutWebhook makes or replaces a webhook. One that exists keeps the event ids
 // that it has seen, and its secrets unless spec has others.
-func (c *Caller) PutWebhook(spec hook.Spec) (info WebhookInfo, created bool, err error) {
+func (c *Caller) PutWebhook(spec hook.Spec, mode PutMode) (info WebhookInfo, created bool, err error) {
 	err = c.manageWebhooks(func(ch *change) error {
 		old, _ := c.tenant().findWebhook(spec.Name)
 		created = old == nil
+		if err := mode.check(!created, "webhook", spec.Name); err != nil {
+			return err
+		}
 		info, err = ch.putWebhook(spec, old != nil && old.record.Declared)
 		return err
 	})

@@ -85,6 +85,11 @@ func (c call) flag(name string) (bool, error) {
 	return set, nil
 }
 
+// createOnly is a header of every PUT. Nothing has an entity tag, so no other value matches.
+var createOnly = parameter{"If-None-Match", "string", "With *, the call only creates: it answers 412 if the name is taken."}
+
+func (c call) putMode() gateway.PutMode { return c.r.Header.Get(createOnly.name) == "*" }
+
 func (c call) decode(target any) error {
 	body, err := wire.ReadBody(c.w, c.r, maxJSONBody)
 	if err != nil {

@@ -90,6 +90,7 @@ func (d *description) operation(r route) *openapi3.Operation {
 	}
 	operation.AddResponse(http.StatusOK, openapi3.NewResponse().WithDescription("Done.").WithContent(answer))
 	if r.method == http.MethodPut {
+		operation.AddParameter(createOnly.describe(openapi3.ParameterInHeader))
 		operation.AddResponse(http.StatusCreated, openapi3.NewResponse().WithDescription("Created.").WithContent(answer))
 	}
 	return operation

@@ -23,7 +23,7 @@ func (c call) putQueue() error {
 	if err := c.decode(&patch); err != nil {
 		return err
 	}
-	return c.answerPut(c.caller.PutQueue(c.path("name"), patch))
+	return c.answerPut(c.caller.PutQueue(c.path("name"), patch, c.putMode()))
 }
 
 func (c call) patchQueue() error {

@@ -141,3 +141,30 @@ func TestUnknownCallsAreProblems(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyOneOfManyCreatesWins(t *testing.T) {
+	a := onEmbedded(t)
+	a.addUser("ops", `"admin": true`)
+	a = a.as("ops")
+	for path, body := range map[string]string{
+		"queues": `{}`, "tenants": `{}`, "users": `{"no_password": true}`, "webhooks": `{"verify": "token", "secret": "s"}`,
+	} {
+		answers := make(chan answer)
+		const callers = 8
+		for range callers {
+			go func() { answers <- a.do("PUT /v1/"+path+"/one", body, "If-None-Match: *") }()
+		}
+		created := 0
+		for range callers {
+			if r := <-answers; r.status == 201 {
+				created++
+			} else {
+				r.fails(412, "already_exists", "one exists already")
+			}
+		}
+		if created != 1 {
+			t.Errorf("%d calls created one of the %s", created, path)
+		}
+		a.do("PUT /v1/"+path+"/one", body).is(200)
+	}
+}

@@ -63,7 +63,7 @@ func (c call) putTenant() error {
 		return err
 	}
 	given.Name = c.path("name")
-	return c.answerPut(c.caller.PutTenant(given.Tenant))
+	return c.answerPut(c.caller.PutTenant(given.Tenant, c.putMode()))
 }
 
 func (c call) patchTenant() error {

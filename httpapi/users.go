@@ -18,7 +18,7 @@ func (c call) putUser() error {
 		return err
 	}
 	spec.Name = c.path("name")
-	return c.answerPut(c.caller.PutUser(spec))
+	return c.answerPut(c.caller.PutUser(spec, c.putMode()))
 }
 
 func (c call) patchUser() error {

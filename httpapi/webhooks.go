@@ -43,7 +43,7 @@ func (c call) putWebhook() error {
 		return err
 	}
 	given.Name = c.path("name")
-	return c.answerPut(c.caller.PutWebhook(given.Spec))
+	return c.answerPut(c.caller.PutWebhook(given.Spec, c.putMode()))
 }
 
 func (c call) patchWebhook() error {

@@ -25,6 +25,8 @@ const (
 	NotFound Code = "not_found"
 	// Conflict: the call does not fit the present state.
 	Conflict Code = "conflict"
+	// Exists: the call was to create something, and the name is taken.
+	Exists Code = "already_exists"
 	// NotEmpty: the queue holds messages, and the call needs it empty or forced.
 	NotEmpty Code = "queue_not_empty"
 	// TooManyConsumers: the queue has max_consumers already.

@@ -151,7 +151,7 @@ func (r *rig) connect(version byte, id string, options ...option) *client {
 // putQueue takes settings in JSON.
 func (r *rig) putQueue(name, settings string) {
 	r.t.Helper()
-	_, _, err := r.admin.PutQueue(name, patchOf(r.t, settings))
+	_, _, err := r.admin.PutQueue(name, patchOf(r.t, settings), gateway.CreateOrReplace)
 	must(r.t, err)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
@@ -112,7 +113,7 @@ func TestRevocation(t *testing.T) {
 		c.Receive("kept through a new password")
 		must(t, r.admin.DeleteUser("alice"))
 		c.ExpectEnd(0x87)
-		_, _, err := r.admin.PutUser(access.Spec{Name: "alice", PasswordHash: passwordHash(), Admin: true})
+		_, _, err := r.admin.PutUser(access.Spec{Name: "alice", PasswordHash: passwordHash(), Admin: true}, gateway.CreateOrReplace)
 		must(t, err)
 		equal(t, "a new user inherits the session", r.connect(5, "c", as("alice"), persistent).Connack.SessionPresent, false)
 	}, withUsers)

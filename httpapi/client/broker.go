@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/httpapi/wire"
 )
@@ -18,8 +19,8 @@ func (c *Client) Users(ctx context.Context) (wire.Users, error) {
 }
 
 // PutUser creates or replaces a user.
-func (c *Client) PutUser(ctx context.Context, user access.Spec) (access.Spec, error) {
-	return call[access.Spec](ctx, c, http.MethodPut, userPath(user.Name), user)
+func (c *Client) PutUser(ctx context.Context, user access.Spec, mode gateway.PutMode) (access.Spec, error) {
+	return put[access.Spec](ctx, c, userPath(user.Name), user, mode)
 }
 
 // DeleteUser removes a user.

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/httpapi/wire"
 )
@@ -80,7 +81,19 @@ func (e *Unreachable) Unwrap() error { return e.Cause }
 type none struct{}
 
 // call sends request as JSON, unless it is nil.
-func call[Answer any](ctx context.Context, c *Client, method, path string, request any) (answer Answer, err error) {
+func call[Answer any](ctx context.Context, c *Client, method, path string, request any) (Answer, error) {
+	return callWith[Answer](ctx, c, method, path, http.Header{}, request)
+}
+
+func put[Answer any](ctx context.Context, c *Client, path string, request any, mode gateway.PutMode) (Answer, error) {
+	header := http.Header{}
+	if mode == gateway.CreateOnly {
+		header.Set("If-None-Match", "*")
+	}
+	return callWith[Answer](ctx, c, http.MethodPut, path, header, request)
+}
+
+func callWith[Answer any](ctx context.Context, c *Client, method, path string, header http.Header, request any) (answer Answer, err error) {
 	var body []byte
 	if request != nil {
 		if body, err = json.Marshal(request, jsontext.AllowDuplicateNames(true)); err != nil {
@@ -91,6 +104,7 @@ func call[Answer any](ctx context.Context, c *Client, method, path string, reque
 	if err != nil {
 		return answer, err
 	}
+	r.Header = header
 	r.Header.Set("Content-Type", "application/json")
 	c.logIn(r)
 	response, err := c.http.Do(r)

@@ -24,8 +24,8 @@ func (c *Client) Queue(ctx context.Context, name string) (gateway.QueueInfo, err
 }
 
 // PutQueue creates a queue or replaces its settings.
-func (c *Client) PutQueue(ctx context.Context, name string, settings queue.Patch) (gateway.QueueInfo, error) {
-	return call[gateway.QueueInfo](ctx, c, http.MethodPut, queuePath(name), settings)
+func (c *Client) PutQueue(ctx context.Context, name string, settings queue.Patch, mode gateway.PutMode) (gateway.QueueInfo, error) {
+	return put[gateway.QueueInfo](ctx, c, queuePath(name), settings, mode)
 }
 
 // PatchQueue changes some of a queue's settings.

@@ -47,8 +47,8 @@ func (c *Client) Tenant(ctx context.Context, name string) (gateway.TenantInfo, e
 }
 
 // PutTenant creates a tenant or replaces its limits.
-func (c *Client) PutTenant(ctx context.Context, limits access.Tenant) (gateway.TenantInfo, error) {
-	return call[gateway.TenantInfo](ctx, c, http.MethodPut, tenantPath(limits.Name), limits)
+func (c *Client) PutTenant(ctx context.Context, limits access.Tenant, mode gateway.PutMode) (gateway.TenantInfo, error) {
+	return put[gateway.TenantInfo](ctx, c, tenantPath(limits.Name), limits, mode)
 }
 
 // PatchTenant changes some of a tenant's limits, given by their names in JSON.

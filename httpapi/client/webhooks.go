@@ -23,8 +23,8 @@ func (c *Client) Webhook(ctx context.Context, name string) (gateway.WebhookInfo,
 }
 
 // PutWebhook creates or replaces a webhook.
-func (c *Client) PutWebhook(ctx context.Context, spec hook.Spec) (gateway.WebhookInfo, error) {
-	return call[gateway.WebhookInfo](ctx, c, http.MethodPut, webhookPath(spec.Name), spec)
+func (c *Client) PutWebhook(ctx context.Context, spec hook.Spec, mode gateway.PutMode) (gateway.WebhookInfo, error) {
+	return put[gateway.WebhookInfo](ctx, c, webhookPath(spec.Name), spec, mode)
 }
 
 // DeleteWebhook removes a webhook.

@@ -28,6 +28,7 @@ var statuses = map[message.Code]int{
 	UnsupportedMediaType:     http.StatusUnsupportedMediaType,
 	RequestTimeout:           http.StatusRequestTimeout,
 	message.Conflict:         http.StatusConflict,
+	message.Exists:           http.StatusPreconditionFailed,
 	message.NotEmpty:         http.StatusConflict,
 	message.TooManyConsumers: http.StatusConflict,
 	message.AckTimeout:       http.StatusConflict,

@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/httpapi/client"
 )
@@ -65,7 +66,7 @@ func (r *run) createQueue() error {
 	if err := json.Unmarshal([]byte("{"+r.settings+"}"), &settings); err != nil {
 		return err
 	}
-	_, err := r.target.api.PutQueue(r.ctx, r.id, settings)
+	_, err := r.target.api.PutQueue(r.ctx, r.id, settings, gateway.CreateOnly)
 	if _, ok := errors.AsType[*client.Unreachable](err); ok {
 		return fmt.Errorf("%w; give Sluice's HTTP address with --server, or --generic for another broker", err)
 	}

@@ -36,7 +36,7 @@ func ExitCode(err error) int {
 		return exitDenied
 	case message.NotFound:
 		return exitNotFound
-	case message.Conflict, message.NotEmpty, message.TooManyConsumers:
+	case message.Conflict, message.Exists, message.NotEmpty, message.TooManyConsumers:
 		return exitConflict
 	case message.TooLarge, message.QuotaExceeded, message.SpoolFull, message.RateLimited, message.IncomingOff:
 		return exitRefused

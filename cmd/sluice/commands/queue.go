@@ -50,13 +50,10 @@ func createQueue() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// A PUT would put back the default of every setting that was not given.
-		if _, err = s.api.Queue(s.ctx, name); err == nil {
-			return message.Errorf(message.Conflict, "queue %s exists already; change it with: sluice queue update %[1]s", name)
-		} else if message.CodeOf(err) != message.NotFound {
-			return err
+		info, err := s.api.PutQueue(s.ctx, name, patch, gateway.CreateOnly)
+		if message.CodeOf(err) == message.Exists {
+			return advised{err, "; change it with: sluice queue update " + name}
 		}
-		info, err := s.api.PutQueue(s.ctx, name, patch)
 		return s.show(info, err, func() {
 			s.say("Created queue %s.", name)
 			s.saySubscriptions(info)

@@ -84,10 +84,10 @@ func createTenant() *cobra.Command {
 	limits := addLimitFlags(command)
 	command.RunE = run(func(s *session, args []string) error {
 		limits.Name = args[0]
-		if _, err := s.api.Tenant(s.ctx, limits.Name); err == nil {
-			return message.Errorf(message.Conflict, "tenant %s exists already; change it with: sluice tenant update %[1]s", limits.Name)
+		info, err := s.api.PutTenant(s.ctx, *limits, gateway.CreateOnly)
+		if message.CodeOf(err) == message.Exists {
+			return advised{err, "; change it with: sluice tenant update " + limits.Name}
 		}
-		info, err := s.api.PutTenant(s.ctx, *limits)
 		return s.show(info, err, func() {
 			s.say("Created tenant %s. Give it an admin with:", info.Name)
 			s.say("  sluice user add NAME --admin --tenant=%s", info.Name)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/httpapi/client"
@@ -55,7 +56,7 @@ The first user ends open mode, so make that one an admin.`,
 				return err
 			}
 		}
-		stored, err := s.api.PutUser(s.ctx, user)
+		stored, err := s.api.PutUser(s.ctx, user, gateway.PutMode(!*replace))
 		return s.show(stored, err, func() {
 			if s.say("Saved user %s.", stored.Name); first {
 				s.say("Open mode has ended: log in with --user and --password, or SLUICE_USER and SLUICE_PASSWORD.")

@@ -66,7 +66,7 @@ A template may hold {header:NAME}, {query:NAME}, {json:PATH}, {form:NAME}, {ce:A
 				return err
 			}
 		}
-		stored, err := s.api.PutWebhook(s.ctx, spec)
+		stored, err := s.api.PutWebhook(s.ctx, spec, gateway.PutMode(!*replace))
 		return s.show(stored, err, func() { s.say("Saved webhook %s. Its sender posts to %s", stored.Name, s.webhookURL(stored)) })
 	})
 	return command

@@ -40,9 +40,9 @@ function inTenant(address) {
 }
 
 // call returns the answer's JSON, or throws a Problem. With trying, it tests credentials that are not stored.
-export async function call(method, address, { body, signal, trying } = {}) {
+export async function call(method, address, { body, signal, trying, conditions } = {}) {
   // Without this header, a 401 opens the browser's own password dialog.
-  const headers = { 'X-Requested-With': 'sluice-console' };
+  const headers = { 'X-Requested-With': 'sluice-console', ...conditions };
   const login = trying ?? credentials.get();
   if (login) headers.Authorization = authorization(login);
   let response, text;
@@ -63,12 +63,10 @@ export const get = (address, signal) => call('GET', address, { signal });
 // create is a PUT that refuses to replace what is there.
 export async function create(address, body) {
   try {
-    await get(address);
+    return await call('PUT', address, { body, conditions: { 'If-None-Match': '*' } });
   } catch (problem) {
-    if (problem.status !== 404) throw problem;
-    return call('PUT', address, { body });
+    throw problem.status === 412 ? new Problem({ status: 412, field: 'name', detail: 'this name is taken' }) : problem;
   }
-  throw new Problem({ status: 409, field: 'name', detail: 'this name is taken' });
 }
 
 let description;
