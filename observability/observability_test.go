@@ -74,6 +74,22 @@ func TestAnUnsampledMessageAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestTheDefaultSamplerTracesFewerThanAChosenOne(t *testing.T) {
+	for name, want := range map[string]int{"": mostByDefault, "parentbased_always_on": mostStarted} {
+		tracer, started := tracerWith(t, name, ""), 0
+		synctest.Test(t, func(*testing.T) {
+			for range 2 * mostStarted {
+				if _, traced := tracer.Sample(Traceparent{}); traced {
+					started++
+				}
+			}
+		})
+		if started != want {
+			t.Errorf("the sampler %q traced %d messages at once, want %d", name, started, want)
+		}
+	}
+}
+
 func TestClientsCannotForceUnboundedTracing(t *testing.T) {
 	tracer := tracerWith(t, "", "")
 	synctest.Test(t, func(t *testing.T) {

@@ -16,6 +16,8 @@ import (
 const (
 	mostStarted = 10_000
 	mostJoined  = 1_000
+	// mostByDefault replaces mostStarted while no sampler is chosen, so that an endpoint alone costs a busy broker little.
+	mostByDefault = 1_000
 )
 
 // sampler decides as the SDK's samplers do, but before anything is allocated.
@@ -44,9 +46,13 @@ func readSampler() (*sampler, error) {
 	default:
 		return nil, fmt.Errorf("%s: %.64q is not a sampler that Sluice has: use always_on, always_off or traceidratio, with or without parentbased_", variable, name)
 	}
+	most := mostStarted
+	if name == "" {
+		most = mostByDefault
+	}
 	return &sampler{
 		below: uint64(ratio * (1 << 63)), parentBased: parentBased,
-		started: rate.NewLimiter(mostStarted, mostStarted), joined: rate.NewLimiter(mostJoined, mostJoined),
+		started: rate.NewLimiter(rate.Limit(most), most), joined: rate.NewLimiter(mostJoined, mostJoined),
 	}, nil
 }
 
