@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -93,6 +94,7 @@ func TestMetricsAreTheSameOverOTLPAndForPrometheus(t *testing.T) {
 		}
 		for _, series := range []string{
 			"sluice_queue_open q", "sluice_queue_consumers q", "sluice_queue_size_bytes q", "sluice_queue_oldest_age_seconds q",
+			"sluice_connections_open http", "sluice_connections_open mqtt",
 			"sluice_mqtt_connections 5", "sluice_publish_unrouted_total", "sluice_commit_duration_seconds", "go_goroutines",
 		} {
 			if scraped[series] <= 0 {
@@ -114,6 +116,24 @@ func TestMetricsAreTheSameOverOTLPAndForPrometheus(t *testing.T) {
 		if partitions != 8 || deepest < 30 {
 			t.Errorf("%d partitions are shown, and the deepest holds %v", partitions, deepest)
 		}
+	})
+}
+
+func TestRefusedConnectionsAreCounted(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, embeddedSpool)
+	b.env = []string{"SLUICE_MAX_CONNECTIONS=4"}
+	b.start()
+	for range 6 {
+		conn, err := net.Dial("tcp", b.mqtt)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+	}
+	eventually(t, "four open connections and two refused", func() bool {
+		points := scrape(b.api())
+		return points["sluice_connections_open mqtt"] == 4 && points["sluice_connections_refused_total mqtt"] == 2
 	})
 }
 

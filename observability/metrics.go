@@ -30,6 +30,8 @@ const (
 	Published
 	Unrouted
 	Refused
+	OpenSockets
+	RefusedSockets
 	Connections
 	Connects
 	OfflineSessions
@@ -82,6 +84,8 @@ var definitions = [metricCount]definition{
 	Published:          {"sluice.publish.accepted", messages, counter, "", "Publishes accepted."},
 	Unrouted:           {"sluice.publish.unrouted", messages, counter, "", "Accepted publishes that reached no queue or subscriber."},
 	Refused:            {"sluice.publish.refused", messages, counter, causeKey, "Publishes refused, by error code."},
+	OpenSockets:        {"sluice.connections.open", "{connection}", gauge, semconv.NetworkProtocolNameKey, "Open connections, logged in or not."},
+	RefusedSockets:     {"sluice.connections.refused", "{connection}", counter, semconv.NetworkProtocolNameKey, "Connections refused by the limit on connections or on open files."},
 	Connections:        {"sluice.mqtt.connections", "{connection}", gauge, semconv.NetworkProtocolVersionKey, "MQTT clients that are connected."},
 	Connects:           {"sluice.mqtt.connects", "{connection}", counter, "", "MQTT connections accepted."},
 	OfflineSessions:    {"sluice.mqtt.offline_sessions", "{session}", gauge, "", "MQTT sessions whose client is away."},
@@ -119,7 +123,13 @@ func (p Point) appendLabels(labels []attribute.KeyValue) []attribute.KeyValue {
 	return labels
 }
 
+// WatchListeners adds the listeners' points to those of the process.
+func (t *Telemetry) WatchListeners(read func(observe func(Point))) { t.listeners.Store(&read) }
+
 func (t *Telemetry) readOwn(observe func(Point)) {
+	if read := t.listeners.Load(); read != nil {
+		(*read)(observe)
+	}
 	if t.Tracer != nil {
 		observe(Point{Metric: tracesSkipped, Value: float64(t.Tracer.skipped.Load())})
 		observe(Point{Metric: spansDropped, Value: float64(t.Tracer.dropped.Load())})

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -51,10 +52,11 @@ type Telemetry struct {
 	// Tracer is nil unless traces are exported.
 	Tracer *Tracer
 
-	commits histogram
-	meters  *meters
-	limits  []*logLimit
-	flushes []func(context.Context) error
+	commits   histogram
+	meters    *meters
+	listeners atomic.Pointer[func(func(Point))]
+	limits    []*logLimit
+	flushes   []func(context.Context) error
 }
 
 // Start sets up each signal that has an OTLP endpoint or exporter configured.

@@ -42,7 +42,7 @@ type Door struct {
 	Proxies       Proxies
 	ProxyProtocol []string
 
-	admitted, refusing atomic.Int64
+	admitted, refusing, refused atomic.Int64
 }
 
 // sockets counts the admitted connections of every door.
@@ -106,8 +106,12 @@ func (d *Door) admit() (refusal error) {
 		return nil
 	}
 	d.leave()
+	d.refused.Add(1)
 	return refusal
 }
+
+// Connections counts those that are open, and those that a limit has refused.
+func (d *Door) Connections() (open, refused int64) { return d.admitted.Load(), d.refused.Load() }
 
 func (d *Door) leave() {
 	d.admitted.Add(-1)

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/mqtt"
 	"github.com/sluice/sluice/httpapi"
+	"github.com/sluice/sluice/observability"
 )
 
 // stopTimeout is how long clients get to finish. It leaves time to close
@@ -26,7 +27,8 @@ const stopTimeout = 5 * time.Second
 
 // listeners are the open ports.
 type listeners struct {
-	log *slog.Logger
+	log       *slog.Logger
+	telemetry *observability.Telemetry
 	// addresses are the ones that were bound, under their settings' names.
 	addresses []slog.Attr
 	// failed tells of a listener that ended by itself.
@@ -39,15 +41,15 @@ type listeners struct {
 	httpDoor *ingress.Door
 }
 
-func newListeners(log *slog.Logger) *listeners {
-	l := &listeners{log: log, failed: make(chan error, 1)}
+func newListeners(telemetry *observability.Telemetry) *listeners {
+	l := &listeners{log: telemetry.Log, telemetry: telemetry, failed: make(chan error, 1)}
 	l.stopping, l.stop = context.WithCancel(context.Background())
 	return l
 }
 
 // open may fail with some ports open, which shutdown closes.
 func (l *listeners) open(gw *gateway.Gateway, s *config.Settings, tlsConfig *tls.Config, version string) (err error) {
-	mqttDoor, httpDoor := newDoors(s)
+	mqttDoor, httpDoor := newDoors(s, l.telemetry)
 	l.httpDoor = httpDoor
 	l.mqtt, err = mqtt.Listen(gw, mqtt.Options{
 		TCP: string(s.MQTT), TLS: string(s.MQTTS), WebSocket: string(s.MQTTWebSocket), SecureWebSocket: string(s.MQTTSecureWebSocket), Door: mqttDoor,

@@ -93,7 +93,7 @@ func (s *server) run(ctx context.Context) (err error) {
 		return unlessStopped(ctx, err)
 	}
 	defer func() { err = errors.Join(err, s.closeGateway()) }()
-	front := newListeners(s.log)
+	front := newListeners(s.telemetry)
 	defer front.shutdown()
 	if err = front.open(s.gateway, &s.config.Settings, s.keys.tlsConfig(), s.version); err != nil {
 		return err
