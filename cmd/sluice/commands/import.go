@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -87,7 +88,9 @@ func (s *session) sendUsers(file *userfile.File, replace bool) error {
 		s.remark("Warning: the first user ends open mode, and none of these is an admin, so nobody will be able to manage users.")
 		s.remark("To get an admin afterwards, restart the server with SLUICE_ADMIN_PASSWORD set.")
 	}
+	stop := s.showProgress(func(context.Context) string { return "Importing " + count(len(file.Users), "user") })
 	result, err := s.api.ImportUsers(s.ctx, wire.Import{Users: file.Users, Replace: replace})
+	stop()
 	if refusal, ok := errors.AsType[*message.Error](err); ok {
 		var i uint
 		if _, other := fmt.Sscanf(refusal.Field, "users[%d]", &i); other == nil && i < uint(len(file.Lines)) {
@@ -95,6 +98,6 @@ func (s *session) sendUsers(file *userfile.File, replace bool) error {
 		}
 	}
 	return s.show(result, err, func() {
-		s.say("Imported %d users: %d new, %d replaced.", len(file.Users), result.Created, result.Replaced)
+		s.say("Imported %s: %d new, %d replaced.", count(len(file.Users), "user"), result.Created, result.Replaced)
 	})
 }

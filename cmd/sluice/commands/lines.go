@@ -113,6 +113,6 @@ func (p *linePublisher) send() {
 // progress rewrites one line of a terminal that nobody is typing in.
 func (p *linePublisher) progress(text string) {
 	if isTerminal(p.errOut) && !isTerminal(p.input) {
-		fmt.Fprint(p.errOut, "\r\x1b[K", text)
+		fmt.Fprint(p.errOut, clearLine, text)
 	}
 }

@@ -72,7 +72,9 @@ func purge() *cobra.Command {
 		Use: "purge NAME", Short: "Remove all of a queue's messages", Args: takes(1, 1), ValidArgsFunction: completeQueue,
 		Example: "  sluice queue purge orders_dmq",
 		RunE: run(func(s *session, args []string) error {
+			stop := s.showEmptying("Purging", args[0])
 			answer, err := s.api.Purge(s.ctx, args[0])
+			stop()
 			return s.show(answer, err, func() { s.say("Removed %s from queue %s.", count(answer.Purged, "message"), args[0]) })
 		}),
 	}
@@ -84,7 +86,9 @@ func redrive() *cobra.Command {
 		Use: "redrive DEAD_QUEUE", Short: "Send dead messages back to the queues they came from", Args: takes(1, 1), ValidArgsFunction: completeQueue,
 		Example: "  sluice queue redrive orders_dmq\n  sluice queue redrive orders_dmq --selector \"region = 'eu'\" --to orders_eu",
 		RunE: run(func(s *session, args []string) error {
+			stop := s.showEmptying("Redriving", args[0])
 			answer, err := s.api.Redrive(s.ctx, args[0], request)
+			stop()
 			return s.show(answer, err, func() {
 				s.say("Sent back %s.", count(answer.Redriven, "message"))
 				if answer.Skipped > 0 {

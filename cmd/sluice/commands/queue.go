@@ -141,7 +141,9 @@ func deleteQueue() *cobra.Command {
 	}
 	force := command.Flags().Bool("force", false, "delete it even if it holds messages")
 	command.RunE = run(func(s *session, args []string) error {
+		stop := s.showEmptying("Deleting", args[0])
 		err := s.api.DeleteQueue(s.ctx, args[0], *force)
+		stop()
 		if message.CodeOf(err) == message.NotEmpty {
 			return advised{err, "\nTo do that, add --force."}
 		}
