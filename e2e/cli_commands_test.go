@@ -126,6 +126,13 @@ func TestEveryQueueSettingHasAFlag(t *testing.T) {
 	c.fails(2, "give a setting", "queue", "update", "q")
 	c.fails(2, "unknown flag", "queue", "update", "q", "--colour")
 	c.fails(2, `"update"`, "queue", "updat", "q")
+	c.fails(2, `the nearest is "queue"`, "qeue", "list")
+	c.fails(2, `the nearest is "fish"`, "completion", "fsh")
+	for _, line := range []string{"--colour", "serve --colour", "serve now", "bench --colour", "version now"} {
+		c.fails(2, "--help", strings.Fields(line)...)
+	}
+	c.expect(c.ok("completion", "bash"), "__start_sluice")
+	c.expect(c.ok("__complete", "qu"), "queue")
 }
 
 func TestLinesKeepOrderAndNameARefusal(t *testing.T) {

@@ -20,6 +20,10 @@ func main() {
 	}
 	root := &cobra.Command{
 		Use: "sluice", Short: "A message broker with durable queues, for MQTT and HTTP",
+		Example: `  sluice serve
+  sluice queue create orders --subscriptions 'orders/#'
+  sluice publish orders/eu '{"id": 7}'
+  sluice consume orders`,
 		Version: version, SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(serve.Command(version), bench.Command(), versionCommand(version))
@@ -31,7 +35,7 @@ func main() {
 }
 
 func versionCommand(version string) *cobra.Command {
-	command := &cobra.Command{Use: "version", Short: "Print this program's version", Args: cobra.NoArgs}
+	command := &cobra.Command{Use: "version", Short: "Print this program's version", Example: "  sluice version --json", Args: cobra.NoArgs}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	command.Run = func(*cobra.Command, []string) {
 		if *asJSON {

@@ -15,7 +15,7 @@ import (
 
 const defaultServer = "http://127.0.0.1:8080"
 
-// Add gives root the client commands. [ExitCode] sorts their errors.
+// Add gives root the client commands, after all its others. [ExitCode] sorts their errors.
 func Add(root *cobra.Command) {
 	for _, command := range []*cobra.Command{
 		withQualifiedNames(queueCommand()), publishCommand(), withQualifiedNames(consumeCommand()), userCommand(), tenantCommand(),
@@ -29,8 +29,29 @@ func Add(root *cobra.Command) {
 		flags.String("tenant", "", "for an admin without a tenant, the `name` of one to act in (SLUICE_TENANT)")
 		completeFlag(command, "tenant", tenantNames)
 		flags.Bool("json", false, "print JSON")
-		command.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return misuse(c, "%v", err) })
 		root.AddCommand(command)
+	}
+	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return misuse(c, "%v", err) })
+	root.InitDefaultCompletionCmd()
+	sortMisuse(root)
+}
+
+// sortMisuse has every command answer wrong arguments alike.
+func sortMisuse(command *cobra.Command) {
+	for _, member := range command.Commands() {
+		sortMisuse(member)
+	}
+	if !command.Runnable() {
+		command.Args = cobra.ArbitraryArgs
+		group(command).FParseErrWhitelist.UnknownFlags = command.HasParent()
+	} else if check := command.Args; check != nil {
+		command.Args = func(c *cobra.Command, args []string) error {
+			err := check(c, args)
+			if err != nil && ExitCode(err) != exitInvalid {
+				return misuse(c, "%v", err)
+			}
+			return err
+		}
 	}
 }
 

@@ -109,6 +109,7 @@ func updateQueue() *cobra.Command {
 	}
 	settings := addSettingFlags(command)
 	resets := command.Flags().StringSlice("reset", nil, "Put back the defaults of these `settings`.")
+	completeFlag(command, "reset", cobra.NoFileCompletions)
 	command.RunE = run(func(s *session, args []string) error {
 		patch, err := settings.patch()
 		if err != nil {

@@ -29,6 +29,9 @@ func Command(version string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the broker",
+		Example: `  sluice serve
+  sluice serve --config sluice.yaml
+  sluice serve --redis redis://127.0.0.1:6379`,
 		Long: `Run the broker until SIGTERM or SIGINT.
 
 Each flag is also an environment variable (--redis-prefix is SLUICE_REDIS_PREFIX)
