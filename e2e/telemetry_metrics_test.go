@@ -137,6 +137,19 @@ func TestRefusedConnectionsAreCounted(t *testing.T) {
 	})
 }
 
+func TestAnAlertIsNoUnroutedPublish(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, embeddedSpool)
+	b.start()
+	a := b.api()
+	a.putQueue("q", `{"max_messages": 1}`)
+	a.ok("POST", "/v1/queues/q/messages", "x")
+	eventually(t, "the alert's publish", func() bool { return scrape(a)["sluice_publish_accepted_total"] == 2 })
+	if unrouted := scrape(a)["sluice_publish_unrouted_total"]; unrouted != 0 {
+		t.Errorf("%v publishes count as unrouted", unrouted)
+	}
+}
+
 func TestMetricsShowOnlyWhatTheCallerMaySee(t *testing.T) {
 	t.Parallel()
 	b := newBroker(t, embeddedSpool)

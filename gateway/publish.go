@@ -358,7 +358,7 @@ func (c *counters) count(done []*Publication) {
 			refused++
 			c.refusals.count(pub.Err)
 		} else if pub.Message != nil {
-			if published++; pub.unrouted() {
+			if published++; pub.unrouted() && !strings.HasPrefix(pub.Message.Topic, alertTopicPrefix) {
 				unrouted++
 			}
 		}
