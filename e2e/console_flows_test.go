@@ -145,7 +145,7 @@ func consoleOperatesOnSeveralQueues(b *browser, a api) {
 	a.putQueue("bystander", `{"subscriptions": ["bulk/a"]}`)
 	a.ok("POST", "/v1/publish", `[{"topic": "bulk/a"}, {"topic": "bulk/b"}]`)
 	b.visit("#/?filter=bulk")
-	b.see(".alerts", "The queue holds 1 messages")
+	b.see(".alerts", "The depth reached 1")
 	b.see("tbody tr:first-child", "bulk-b")
 	b.see("tbody tr:last-child", "No consumer")
 	b.see(".tile", "Healthy")

@@ -111,20 +111,20 @@ func (q *Queue) checkAlerts() {
 	if s.MaxMessages > 0 {
 		share = max(share, units.ShareOf(q.depth, s.MaxMessages))
 	}
-	watch(q, AlertQuota, s.Alerts.Quota, share, "the queue is %v full")
-	watch(q, AlertDepth, s.Alerts.Depth, q.depth, "the queue holds %d messages")
-	watch(q, AlertBytes, s.Alerts.Bytes, units.Size(q.bytes), "the queue holds %v")
+	watch(q, AlertQuota, s.Alerts.Quota, share, "the queue became %v full")
+	watch(q, AlertDepth, s.Alerts.Depth, q.depth, "the depth reached %d")
+	watch(q, AlertBytes, s.Alerts.Bytes, units.Size(q.bytes), "the bytes held reached %v")
 	watch(q, AlertMessageSize, s.Alerts.MessageSize, units.Size(a.size), "a message of %v arrived")
 	var age time.Duration
 	if s.Alerts.Age != nil {
 		age = q.age(q.oldest()).Truncate(time.Millisecond)
 	}
-	watch(q, AlertAge, s.Alerts.Age, units.Duration(age), "the oldest message is %v old")
+	watch(q, AlertAge, s.Alerts.Age, units.Duration(age), "the oldest message's age reached %v")
 	share = 0
 	if s.LowPriorityLimit != nil {
 		share = units.ShareOf(q.depth, *s.LowPriorityLimit)
 	}
-	watch(q, AlertLowPriority, s.Alerts.LowPriority, share, "the depth is %v of low_priority_limit")
+	watch(q, AlertLowPriority, s.Alerts.LowPriority, share, "the depth reached %v of low_priority_limit")
 
 	const failing, mended = "a message has failed five times; browse the queue for its last error", "no message held has failed five times"
 	q.keepRaised(AlertFailing, a.failed || a.failing > 0, failing, mended)
