@@ -125,9 +125,9 @@ func TestEveryQueueSettingHasAFlag(t *testing.T) {
 	c.fails(2, "--name=false", "queue", "update", "q", "--incoming", "false")
 	c.fails(2, "give a setting", "queue", "update", "q")
 	c.fails(2, "unknown flag", "queue", "update", "q", "--colour")
-	c.fails(2, `"update"`, "queue", "updat", "q")
-	c.fails(2, `the nearest is "queue"`, "qeue", "list")
-	c.fails(2, `the nearest is "fish"`, "completion", "fsh")
+	c.fails(2, "did you mean update", "queue", "updat", "q")
+	c.fails(2, "did you mean queue", "qeue", "list")
+	c.fails(2, "or fish", "completion", "fsh")
 	for _, line := range []string{"--colour", "serve --colour", "serve now", "bench --colour", "version now"} {
 		c.fails(2, "--help", strings.Fields(line)...)
 	}

@@ -109,7 +109,7 @@ func group(command *cobra.Command, members ...*cobra.Command) *cobra.Command {
 			return c.Help()
 		}
 		if near := c.SuggestionsFor(args[0]); len(near) > 0 {
-			return misuse(c, "unknown command %q; the nearest is %q", args[0], near[0])
+			return misuse(c, "unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
 		}
 		return misuse(c, "unknown command %q", args[0])
 	}
