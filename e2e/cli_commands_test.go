@@ -208,7 +208,7 @@ func TestUserCommands(t *testing.T) {
 
 	ops.fed("secret\n").ok("user", "add", "meter", "--publish", "meters/{user}/#")
 	ops.fed("other\n").fails(6, "--replace", "user", "add", "meter")
-	ops.expect(ops.ok("user", "list"), "meter  no     meters/{user}/#")
+	ops.expect(ops.ok("user", "list"), "meter  -       no     meters/{user}/#")
 	ops.ok("publish", "meters/meter/1", "x", "--user", "meter", "--password", "secret")
 	ops.fails(4, "publish right", "publish", "meters/other", "x", "--user", "meter", "--password", "secret")
 	ops.ok("user", "remove", "meter")
