@@ -37,7 +37,7 @@ func (v *Verifier) HashAll(ctx context.Context, specs []Spec, old func(Spec) *Us
 }
 
 func (v *Verifier) hashOne(s *Spec, old *User) {
-	if old != nil && s.PasswordHash == "" && v.remembers(old.ID, prove(old.PasswordHash, s.Password)) {
+	if old != nil && s.PasswordHash == "" && s.mayKeep(old.PasswordHash) && v.remembers(old.ID, prove(old.PasswordHash, s.Password)) {
 		s.Password, s.PasswordHash = "", old.PasswordHash
 		return
 	}

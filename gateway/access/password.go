@@ -18,11 +18,12 @@ import (
 
 const (
 	ownScheme = "pbkdf2-sha256"
-	// ownRounds is the figure of SCRAM-SHA-256 (RFC 7677). It costs under a
-	// millisecond, so that a whole fleet can log in after a restart. A person's
-	// password can be given as a stronger password_hash.
-	ownRounds = 4096
-	saltBytes = 16
+	// fleetRounds is the figure of SCRAM-SHA-256 (RFC 7677). It costs under a
+	// millisecond, so that a whole fleet can log in after a restart.
+	fleetRounds = 4096
+	// adminRounds is OWASP's figure. Admins are few, and often people.
+	adminRounds = 600_000
+	saltBytes   = 16
 
 	// These keep one login from holding a core for more than a second or so.
 	maxRounds     = 2_000_000
@@ -33,24 +34,26 @@ const (
 // ownEncoding is the base64 of Passlib, whose format our hashes have.
 var ownEncoding = base64.NewEncoding("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789./").WithPadding(base64.NoPadding)
 
-// decoyHash costs as much to check as one of our own, and has no known password.
-var decoyHash = formatHash(make([]byte, saltBytes), make([]byte, sha256.Size))
+// decoyHash costs as much to check as a device's, and has no known password.
+var decoyHash = formatHash(fleetRounds, make([]byte, saltBytes), make([]byte, sha256.Size))
 
 // Errors never quote a hash: it may be a password in the wrong field.
 var errHashFormat = errors.New("it is not a whole $pbkdf2-sha256$, bcrypt, or Mosquitto $6$ or $7$ hash; a plain password goes in password")
 
-func formatHash(salt, sum []byte) string {
-	return fmt.Sprintf("$%s$%d$%s$%s", ownScheme, ownRounds, ownEncoding.EncodeToString(salt), ownEncoding.EncodeToString(sum))
+func hashPrefix(rounds int) string { return "$" + ownScheme + "$" + strconv.Itoa(rounds) + "$" }
+
+func formatHash(rounds int, salt, sum []byte) string {
+	return hashPrefix(rounds) + ownEncoding.EncodeToString(salt) + "$" + ownEncoding.EncodeToString(sum)
 }
 
-func hashPassword(password string) (string, error) {
+func hashPassword(password string, rounds int) (string, error) {
 	salt := make([]byte, saltBytes)
 	rand.Read(salt)
-	sum, err := pbkdf2.Key(sha256.New, password, salt, ownRounds, sha256.Size)
+	sum, err := pbkdf2.Key(sha256.New, password, salt, rounds, sha256.Size)
 	if err != nil {
 		return "", fmt.Errorf("hashing the password: %w", err)
 	}
-	return formatHash(salt, sum), nil
+	return formatHash(rounds, salt, sum), nil
 }
 
 // passwordCheck reports, in constant time, whether a password gives some hash.

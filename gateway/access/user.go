@@ -108,10 +108,17 @@ func (s Spec) hashAfter(old string) (string, error) {
 		return "", nil
 	case s.Password == "" && old == "":
 		return "", message.BadField("password", "a new user needs a password or a password_hash, or else no_password")
-	case s.Password == "" || hashMatches(old, s.Password):
+	case s.Password == "" || s.mayKeep(old) && hashMatches(old, s.Password):
 		return old, nil
+	case s.Admin:
+		return hashPassword(s.Password, adminRounds)
 	}
-	return hashPassword(s.Password)
+	return hashPassword(s.Password, fleetRounds)
+}
+
+// mayKeep reports whether a hash is good enough to stay when its password is given again.
+func (s Spec) mayKeep(hash string) bool {
+	return !s.Admin || strings.HasPrefix(hash, hashPrefix(adminRounds))
 }
 
 func validateName(name string) error {

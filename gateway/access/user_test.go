@@ -62,6 +62,21 @@ func TestApplyKeepsTheHashUntilThePasswordChanges(t *testing.T) {
 	}
 }
 
+func TestAnAdminsPasswordGetsTheStrongHash(t *testing.T) {
+	device := mustApply(t, Spec{Name: "a", Password: "one"}, nil)
+	var v Verifier
+	v.Verify(t.Context(), device, "one")
+	promotion := Spec{Name: "a", Password: "one", Admin: true}
+	hashed := v.HashAll(t.Context(), []Spec{promotion}, func(Spec) *User { return device })
+	admin := mustApply(t, hashed[0], device)
+	if !strings.Contains(admin.PasswordHash, "$600000$") {
+		t.Errorf("the admin has %s", admin.PasswordHash)
+	}
+	if mustApply(t, promotion, admin).PasswordHash != admin.PasswordHash {
+		t.Error("the same password got a new hash, which would end its connections")
+	}
+}
+
 func TestAStoredUserShowsAllButItsSecret(t *testing.T) {
 	s := Spec{Name: "a", Password: "hunter2", Admin: true, Publish: []string{"p"}, Subscribe: []string{"s"}, CreateQueues: []string{"q*"}}
 	stored, err := json.Marshal(mustApply(t, s, nil))
