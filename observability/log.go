@@ -2,6 +2,7 @@ package observability
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -69,15 +70,27 @@ func (h traceIDs) WithAttrs(attrs []slog.Attr) slog.Handler {
 
 func (h traceIDs) WithGroup(name string) slog.Handler { return traceIDs{h.Handler.WithGroup(name)} }
 
-// exportable passes on the lines from level up, with their text made fit for OTLP.
-type exportable struct {
+// alsoExported exports each line that it writes. Unlike [slog.MultiHandler] it
+// does not ask for the level again, so that audit lines pass at any.
+type alsoExported struct {
 	slog.Handler
-	level slog.Leveler
+	export slog.Handler
 }
 
-func (h exportable) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= h.level.Level()
+func (h alsoExported) Handle(ctx context.Context, r slog.Record) error {
+	return errors.Join(h.Handler.Handle(ctx, r), h.export.Handle(ctx, r))
 }
+
+func (h alsoExported) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return alsoExported{h.Handler.WithAttrs(attrs), h.export.WithAttrs(attrs)}
+}
+
+func (h alsoExported) WithGroup(name string) slog.Handler {
+	return alsoExported{h.Handler.WithGroup(name), h.export.WithGroup(name)}
+}
+
+// exportable passes lines on with their text made fit for OTLP.
+type exportable struct{ slog.Handler }
 
 func (h exportable) Handle(ctx context.Context, r slog.Record) error {
 	clean := slog.NewRecord(r.Time, r.Level, cleanText(r.Message), r.PC)
@@ -89,11 +102,11 @@ func (h exportable) Handle(ctx context.Context, r slog.Record) error {
 }
 
 func (h exportable) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return exportable{h.Handler.WithAttrs(cleanAttrs(attrs)), h.level}
+	return exportable{h.Handler.WithAttrs(cleanAttrs(attrs))}
 }
 
 func (h exportable) WithGroup(name string) slog.Handler {
-	return exportable{h.Handler.WithGroup(name), h.level}
+	return exportable{h.Handler.WithGroup(name)}
 }
 
 func cleanAttrs(attrs []slog.Attr) []slog.Attr {

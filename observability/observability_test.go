@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"strings"
 	"testing"
@@ -159,7 +160,7 @@ func TestTheLogIsLimitedByMessage(t *testing.T) {
 
 func TestExportedLinesAreValidUTF8(t *testing.T) {
 	var out strings.Builder
-	log := slog.New(exportable{NewLogHandler(&out, LogText, slog.LevelDebug), slog.LevelInfo})
+	log := slog.New(alsoExported{NewLogHandler(io.Discard, LogText, slog.LevelInfo), exportable{NewLogHandler(&out, LogText, slog.LevelDebug)}})
 	log.Debug("unwanted")
 	log.With("a", "\xff").Info("\xff", "b", errors.New("\xff"), slog.Group("c", "d", "\xff"))
 	if text := out.String(); strings.Count(text, "\uFFFD") != 4 || strings.Contains(text, "unwanted") {

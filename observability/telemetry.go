@@ -39,9 +39,8 @@ const (
 
 // Options configure the log. The OTEL_* variables configure the rest.
 type Options struct {
-	// Log takes the log's lines from Level up.
+	// Log takes the log's lines, and its level holds for their export too.
 	Log     slog.Handler
-	Level   slog.Leveler
 	Version string
 }
 
@@ -74,7 +73,7 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 	if err != nil {
 		troubles.Warn("some of OTEL_RESOURCE_ATTRIBUTES is ignored", "error", err)
 	}
-	err = errors.Join(t.startLog(ctx, res, local, o.Level), t.startMetrics(ctx, res))
+	err = errors.Join(t.startLog(ctx, res, local), t.startMetrics(ctx, res))
 	if err == nil {
 		err = t.startTraces(ctx, res)
 	}
@@ -132,7 +131,7 @@ func protocolOf(signal string) (protocol, error) {
 	return p, nil
 }
 
-func (t *Telemetry) startLog(ctx context.Context, res *resource.Resource, handler slog.Handler, level slog.Leveler) error {
+func (t *Telemetry) startLog(ctx context.Context, res *resource.Resource, handler slog.Handler) error {
 	var exporter sdklog.Exporter
 	p, err := protocolOf("LOGS")
 	switch p {
@@ -144,7 +143,7 @@ func (t *Telemetry) startLog(ctx context.Context, res *resource.Resource, handle
 	if p != notExported && err == nil {
 		provider := sdklog.NewLoggerProvider(sdklog.WithResource(res), sdklog.WithProcessor(sdklog.NewBatchProcessor(exporter)))
 		t.flushes = append(t.flushes, provider.Shutdown)
-		handler = slog.NewMultiHandler(handler, exportable{otelslog.NewHandler(scope, otelslog.WithLoggerProvider(provider)), level})
+		handler = alsoExported{handler, exportable{otelslog.NewHandler(scope, otelslog.WithLoggerProvider(provider))}}
 	}
 	t.Log = slog.New(t.limit(handler))
 	return err

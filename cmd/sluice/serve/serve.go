@@ -75,7 +75,7 @@ func (s *server) run(ctx context.Context) (err error) {
 	paceCollector()
 	s.logLevel.Set(s.config.LogLevel)
 	s.telemetry, err = observability.Start(ctx, observability.Options{
-		Log: observability.NewLogHandler(os.Stderr, s.config.LogFormat, &s.logLevel), Level: &s.logLevel, Version: s.version,
+		Log: observability.NewLogHandler(os.Stderr, s.config.LogFormat, &s.logLevel), Version: s.version,
 	})
 	if err != nil {
 		return err
