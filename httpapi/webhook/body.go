@@ -2,41 +2,25 @@ package webhook
 
 import (
 	"bytes"
-	"context"
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/units"
 )
 
+// A sender has patience to send each stride of its body, and waits as long for room.
 const (
-	// smallBody is what a request may hold without a share of the budget.
-	smallBody = 64 << 10
-	// leastBudget is what all larger bodies may hold together, unless the message size limit needs more.
-	leastBudget = 256 << 20
-	// A sender has patience to send each stride of its body, and waits as long for its share.
 	stride   = 1 << 20
 	patience = 15 * time.Second
 )
-
-// bodies bounds the memory that senders, who are not yet verified, can take.
-type bodies struct {
-	limit  int64
-	budget *semaphore.Weighted
-}
-
-func newBodies(limit int64) *bodies {
-	return &bodies{limit: limit, budget: semaphore.NewWeighted(max(leastBudget, 4*limit))}
-}
 
 // body is read no earlier than it is needed, and once.
 type body struct {
@@ -46,8 +30,11 @@ type body struct {
 	length     int64
 	encoding   string
 
-	share         int64
 	raw, inflated []byte
+
+	// share is its part of the budget. ousted is guarded by the budget's lock.
+	share  int64
+	ousted bool
 }
 
 func (all *bodies) open(w http.ResponseWriter, r *http.Request) body {
@@ -58,12 +45,6 @@ func (all *bodies) open(w http.ResponseWriter, r *http.Request) body {
 	// This also bounds the server's own reading of a body that was refused unread.
 	b.readBy(time.Now().Add(patience))
 	return b
-}
-
-func (b *body) close() {
-	if b.share > 0 {
-		b.budget.Release(b.share)
-	}
 }
 
 func (b *body) readBy(deadline time.Time) {
@@ -113,18 +94,16 @@ func (b *body) read(from io.Reader, length int64) ([]byte, error) {
 		size, most = 4<<10, b.limit+1
 	}
 	data := make([]byte, 0, size)
+	held := b.share
 	for due := stride; int64(len(data)) < most; {
 		if len(data) == cap(data) {
-			if len(data) >= smallBody {
-				if err := b.takeShare(); err != nil {
+			// Room follows what has come, not what was announced.
+			if size = min(most, 2*size); size > smallBody {
+				if err := b.grow(held + size); err != nil {
 					return nil, err
 				}
 			}
-			more := most - int64(len(data))
-			if length < 0 {
-				more = min(more, int64(len(data)))
-			}
-			data = slices.Grow(data, int(more))
+			data = append(make([]byte, 0, size), data...)
 		}
 		n, err := from.Read(data[len(data):cap(data)])
 		data = data[:len(data)+n]
@@ -132,41 +111,23 @@ func (b *body) read(from io.Reader, length int64) ([]byte, error) {
 			break
 		}
 		if err != nil {
-			return nil, unreadable(err)
+			return nil, cmp.Or(b.arrived(), unreadable(err))
 		}
 		if len(data) >= due {
 			due = len(data) + stride
-			b.readBy(time.Now().Add(patience))
+			if err := b.extend(); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if int64(len(data)) > b.limit {
 		return nil, b.tooLarge()
 	}
+	if err := b.arrived(); err != nil {
+		return nil, err
+	}
 	b.readBy(time.Time{})
 	return data, nil
-}
-
-// takeShare reserves at once all that the body can come to, so that no two requests wait for each other.
-func (b *body) takeShare() error {
-	if b.share > 0 {
-		return nil
-	}
-	share := b.length
-	if share < 0 {
-		share = b.limit
-	}
-	if b.gzipped() {
-		share += b.limit
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	b.readBy(time.Now().Add(2 * patience))
-	if b.budget.Acquire(ctx, share) != nil {
-		return message.Errorf(message.RateLimited, "too many large events are arriving at once; try again shortly")
-	}
-	b.share = share
-	b.readBy(time.Now().Add(patience))
-	return nil
 }
 
 func (b *body) tooLarge() error {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -153,7 +155,7 @@ func TestTheLimitHoldsHoweverTheBodyComes(t *testing.T) {
 			b.close()
 		}
 	}
-	if !all.budget.TryAcquire(leastBudget) {
+	if all.free != leastBudget || len(all.arriving) > 0 {
 		t.Error("some of the budget was not given back")
 	}
 }
@@ -161,18 +163,65 @@ func TestTheLimitHoldsHoweverTheBodyComes(t *testing.T) {
 func TestLargeBodiesWaitForTheBudgetAndSmallOnesDoNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		all, large := newBodies(1<<20), strings.Repeat("x", smallBody+1)
-		all.budget.TryAcquire(leastBudget)
+		stored := openBody(all, "", 0, "")
+		if err := errors.Join(stored.grow(leastBudget), stored.arrived()); err != nil {
+			t.Fatal(err)
+		}
 		if _, err := openBody(all, large[1:], smallBody, "").plain(); err != nil {
 			t.Errorf("a small body: %v", err)
 		}
 		if _, err := openBody(all, large, smallBody+1, "").plain(); message.CodeOf(err) != message.RateLimited {
 			t.Errorf("a large body with no budget: %v", err)
 		}
-		time.AfterFunc(time.Second, func() { all.budget.Release(leastBudget) })
+		time.AfterFunc(time.Second, stored.close)
 		if _, err := openBody(all, large, smallBody+1, "").plain(); err != nil {
 			t.Errorf("a large body once there is room: %v", err)
 		}
 	})
+}
+
+// pipeWriter is a response whose connection is a pipe.
+type pipeWriter struct {
+	http.ResponseWriter
+	conn net.Conn
+}
+
+func (w pipeWriter) SetReadDeadline(deadline time.Time) error {
+	return w.conn.SetReadDeadline(deadline)
+}
+
+func TestSlowSendersKeepNobodyOut(t *testing.T) {
+	const limit, senders = 1 << 20, 4
+	for name, c := range map[string]struct {
+		sent   int
+		ousted int
+	}{"those who only announce much": {smallBody + 1, 0}, "those who stop short of the end": {limit - 1, 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			all, ends := newBodies(limit), make(chan error, senders)
+			all.free = senders * limit
+			for range senders {
+				client, server := net.Pipe()
+				defer client.Close()
+				r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", server)
+				r.ContentLength = limit
+				go func() {
+					b := all.open(pipeWriter{conn: server}, r)
+					defer b.close()
+					_, err := b.sent()
+					ends <- err
+				}()
+				if _, err := client.Write(make([]byte, c.sent)); err != nil {
+					t.Fatal(err)
+				}
+			}
+			if _, err := openBody(all, strings.Repeat("x", limit), limit, "").plain(); err != nil {
+				t.Errorf("beside %s: %v", name, err)
+			}
+			if synctest.Wait(); len(ends) != c.ousted || c.ousted > 0 && !errors.Is(<-ends, errCrowded) {
+				t.Errorf("of %s, not just %d got a 429", name, c.ousted)
+			}
+		})
+	}
 }
 
 func TestNoSlackEventPassesForTheProbe(t *testing.T) {
