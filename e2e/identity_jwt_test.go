@@ -132,6 +132,20 @@ func TestJWTs(t *testing.T) {
 	})
 }
 
+func TestANarrowerJWTUndoesSubscriptions(t *testing.T) {
+	eachSpool(t, func(t *testing.T, kind spoolKind) {
+		key := newSigner(t, "one")
+		b, admin := startClosed(t, kind, append([]string{"--jwt-key", writeFile(t, "jwt.pem", key.pem())}, jwtFlags...)...)
+		wide := key.sign(jwt.MapClaims{"create_queues": "own", "subscribe": []string{"down/{user}", "news"}})
+		b.api().ok("PUT", "/v1/queues/own", `{"subscriptions": ["down/d1", "news"]}`, bearer(wide))
+		b.restart()
+		b.dial5().Connect("c", mqtttest.Login("", key.sign(nil)))
+		if got := admin.ok("GET", "/v1/queues/own", "").body; strings.Contains(got, "news") || !strings.Contains(got, "down/d1") {
+			t.Errorf("the queue is %s", got)
+		}
+	})
+}
+
 func TestJWTsNameTheirTenant(t *testing.T) {
 	eachSpool(t, func(t *testing.T, kind spoolKind) {
 		key, secret := newSigner(t, ""), strings.Repeat("s", 32)
