@@ -2,6 +2,7 @@ package queue
 
 import (
 	"encoding/base64"
+	"encoding/binary"
 	"time"
 
 	"github.com/sluice/sluice/gateway/message"
@@ -100,20 +101,26 @@ type Receipt struct {
 	Attempt uint32
 }
 
+// receiptBytes is fixed, so that a message's id is never taken for a receipt.
+const receiptBytes = 28
+
 func (r Receipt) String() string {
-	raw := message.AppendNumbers(make([]byte, 0, 40), uint64(r.Queue), uint64(r.Consumer), r.Seq, uint64(r.Attempt))
-	return base64.RawURLEncoding.EncodeToString(raw)
+	var raw [receiptBytes]byte
+	binary.BigEndian.PutUint64(raw[0:], uint64(r.Queue))
+	binary.BigEndian.PutUint64(raw[8:], uint64(r.Consumer))
+	binary.BigEndian.PutUint64(raw[16:], r.Seq)
+	binary.BigEndian.PutUint32(raw[24:], r.Attempt)
+	return base64.RawURLEncoding.EncodeToString(raw[:])
 }
 
 // ParseReceipt reads what [Receipt.String] wrote.
 func ParseReceipt(text string) (Receipt, error) {
 	raw, err := base64.RawURLEncoding.DecodeString(text)
-	f := message.ReadFields(raw)
-	r := Receipt{ID(f.Uint()), ConsumerID(f.Uint()), f.Uint(), uint32(f.Uint())}
-	if err != nil || r.String() != text {
+	if err != nil || len(raw) != receiptBytes {
 		return Receipt{}, message.Errorf(message.Invalid, "%.64q is not a receipt", text)
 	}
-	return r, nil
+	order := binary.BigEndian
+	return Receipt{ID(order.Uint64(raw)), ConsumerID(order.Uint64(raw[8:])), order.Uint64(raw[16:]), order.Uint32(raw[24:])}, nil
 }
 
 // Outcome is a consumer's verdict on a delivery.
