@@ -173,11 +173,11 @@ func TestMetricsShowOnlyWhatTheCallerMaySee(t *testing.T) {
 }
 
 func TestThousandsOfQueuesKeepTheirOwnSeries(t *testing.T) {
-	t.Parallel()
-	const queues = 5000 // past the SDK's default limit, and past what one gRPC message takes
+	// Not in parallel: under the race detector it needs the cores to itself.
+	const queues = 2200 // past the SDK's default limit, and past what one gRPC message takes
 	config := []byte("queues:\n")
 	for i := range queues {
-		config = fmt.Appendf(config, "  - name: a-queue-with-quite-a-long-name-%d\n", i)
+		config = fmt.Appendf(config, "  - name: a-queue-%0190d\n", i)
 	}
 	c := startCollector(t, redisSpool)
 	b := newBroker(t, embeddedSpool, "--config", writeFile(t, "sluice.yaml", string(config)))
