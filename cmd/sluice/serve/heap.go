@@ -1,33 +1,25 @@
 package serve
 
 import (
-	"os"
 	"runtime"
-	"runtime/debug"
 	"runtime/metrics"
 )
 
-// leastHeadroom is how much garbage may gather between two collections. A
-// broker that keeps up holds almost nothing, and Go's default, which waits
-// only until the heap has doubled, would collect dozens of times a second.
-const leastHeadroom = 48 << 20
+// ballastBytes counts as heap and is never written. Go collects when the heap
+// has doubled, and a broker that keeps up holds almost nothing, so without it
+// there would be dozens of collections a second. Raising GOGC would do the
+// same, but would also multiply a heap that has just grown large.
+const ballastBytes = 32 << 20
 
-// paceCollector keeps that headroom from now on, unless the operator has set GOGC.
-func paceCollector() {
-	if os.Getenv("GOGC") == "" {
-		afterCollection(struct{}{})
-	}
-}
-
-func afterCollection(struct{}) {
-	// Go's least heap is 4 MB at 100%, and grows with the percentage.
-	const leastHeap = 4 << 20
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+// keepBallast holds the ballast while the heap is small, and looks again after every collection.
+func keepBallast(ballast []byte) {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)
-	live := max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), leastHeap)
-	// A collection costs by the pointers it follows, so many sessions or queues earn more room.
-	pointers := max(min(samples[2].Value.Uint64(), live), leastHeadroom)
-	headroom := max(leastHeadroom, live+2*(pointers-leastHeadroom))
-	debug.SetGCPercent(int(100 * headroom / live))
-	runtime.AddCleanup(new(*byte), afterCollection, struct{}{})
+	switch live := int(samples[0].Value.Uint64()+samples[1].Value.Uint64()) - len(ballast); {
+	case live > ballastBytes*3/4:
+		ballast = nil
+	case live < ballastBytes/2 && ballast == nil:
+		ballast = make([]byte, ballastBytes)
+	}
+	runtime.AddCleanup(new(*byte), keepBallast, ballast)
 }

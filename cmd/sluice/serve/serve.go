@@ -72,7 +72,7 @@ func (s *server) run(ctx context.Context) (err error) {
 	if s.config, err = s.load(); err != nil {
 		return err
 	}
-	paceCollector()
+	keepBallast(nil)
 	s.logLevel.Set(s.config.LogLevel)
 	s.telemetry, err = observability.Start(ctx, observability.Options{
 		Log: observability.NewLogHandler(os.Stderr, s.config.LogFormat, &s.logLevel), Version: s.version,
