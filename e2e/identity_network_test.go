@@ -142,6 +142,8 @@ func statusOn(conn net.Conn) int {
 func TestGuessersBehindAProxyShutOutOnlyThemselves(t *testing.T) {
 	eachSpool(t, func(t *testing.T, kind spoolKind) {
 		b, admin := startClosed(t, kind, "--trusted-proxies", "127.0.0.1", "--proxy-protocol", "mqtt", "--max-failed-logins", "3")
+		// Not the admin, whose hash is so slow under the race detector that guesses would not add up in time.
+		admin.ok("PUT", "/v1/users/meter", `{"password": "right"}`)
 		admin.ok("PUT", "/v1/users/neighbour", `{"password": "right"}`)
 		try := func(client, user, password string) byte {
 			return mqtttest.Over(t, throughProxy(t, b.mqtt, client, 2), 5).Try("c-"+user, mqtttest.Login(user, password))
@@ -149,13 +151,13 @@ func TestGuessersBehindAProxyShutOutOnlyThemselves(t *testing.T) {
 		guesses := 0
 		eventually(t, "guesses to be refused on both protocols", func() bool {
 			guesses++
-			return try("203.0.113.9", "admin", strconv.Itoa(guesses)) == 0x9F &&
-				admin.do("GET", "/v1/queues", "", "X-Forwarded-For: 198.51.100.1, 203.0.113.9").status == 429
+			return try("203.0.113.9", "meter", strconv.Itoa(guesses)) == 0x9F &&
+				b.as("meter", "right").do("GET", "/v1/queues", "", "X-Forwarded-For: 198.51.100.1, 203.0.113.9").status == 429
 		})
-		expectCode(t, "the user elsewhere", try("198.51.100.1", "admin", adminSecret), 0)
+		expectCode(t, "the user elsewhere", try("198.51.100.1", "meter", "right"), 0)
 		expectCode(t, "another user there", try("203.0.113.9", "neighbour", "right"), 0)
-		b.awaitAudit("admin 203.0.113.9 login.fail mqtt")
-		b.awaitAudit("admin 203.0.113.9 login.fail http")
+		b.awaitAudit("meter 203.0.113.9 login.fail mqtt")
+		b.awaitAudit("meter 203.0.113.9 login.fail http")
 		mqtttest.Over(t, throughProxy(t, b.mqtt, "198.51.100.2", 1), 4).Connect("v1", mqtttest.Login("admin", adminSecret))
 		b.adminCLI().expect(admin.ok("GET", "/v1/clients", "").body, "198.51.100.2:7")
 	})
