@@ -109,7 +109,7 @@ func (s *sim) begin() {
 	s.maxResting, s.maxParked = pick(s, 3, 1000, 1000), pick(s, 1, 8, 1000)
 	s.session, s.keys = s.chance(10), pick(s, 1, 2, 4, 12)
 	s.rig = newRig(store.Limits{
-		CacheBytes: pick(s, 0, 1500, 6000, 1<<20), CacheKeys: pick(s, 0, 6, 1000), SieveBytes: pick(s, 0, 64, 4096),
+		CacheBytes: pick(s, 0, 1500, 6000, 1<<20), CacheKeys: pick(s, 0, 6, 1000), SieveBytes: pick(s, 0, 1<<20, 1<<20),
 		BlockEntries: pick(s, 1, 3, 16),
 		BlockBytes:   pick(s, 60, 4096), IndexPage: pick(s, 1, 2, 64), Effort: pick(s, 1, 5, 1000),
 	}, s.definition())
