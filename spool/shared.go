@@ -18,7 +18,7 @@ type Member struct {
 // Shared is a spool that several processes may open at once. Its roster says which they are.
 type Shared interface {
 	Spool
-	// Join puts a node on the roster, and returns the roster.
+	// Join puts a node on the roster, and returns the roster in order of id.
 	Join(ctx context.Context, id uint64, record []byte) ([]Member, error)
 	// Beat is Join for a node that is on the roster. If it is not, the error is ErrFenced.
 	Beat(ctx context.Context, id uint64, record []byte) ([]Member, error)

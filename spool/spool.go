@@ -119,8 +119,8 @@ type Spool interface {
 	Scan(ctx context.Context, index Name, after string, limit int) ([]string, error)
 	// Get answers each lookup with a value for each key, nil if there is none.
 	Get(ctx context.Context, lookups []Lookup) ([][][]byte, error)
-	// Each visits every record of a table once, provided that the table is
-	// not written meanwhile. It stops at visit's first error and returns it.
+	// Each visits once every record of a table that is not changed meanwhile,
+	// and others at most once. It stops at visit's first error and returns it.
 	Each(ctx context.Context, table Name, visit func(key string, value []byte) error) error
 
 	// Usage reports how full the store is. Space that removals freed counts

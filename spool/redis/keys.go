@@ -13,6 +13,7 @@ import (
 // keys makes every key name. No collection's name holds a '#'.
 //
 //	PREFIX:#format         the format record
+//	PREFIX:#roster         a hash of node id to "MILLISECONDS RECORD" of its last beat
 //	PREFIX:{SHARD}:#fence  "TOKEN:NUMBER" of the last commit, with a '+' after
 //	                       it until the holder of TOKEN has committed
 //	PREFIX:{SHARD}:#lease  the holder's token, which expires
@@ -36,6 +37,7 @@ func newKeys(prefix string) (keys, error) {
 }
 
 func (k *keys) format() string                    { return k.prefix + ":#format" }
+func (k *keys) roster() string                    { return k.prefix + ":#roster" }
 func (k *keys) fence(shard spool.Shard) string    { return k.shards[shard] + "#fence" }
 func (k *keys) lease(shard spool.Shard) string    { return k.shards[shard] + "#lease" }
 func (k *keys) collection(name spool.Name) string { return k.shards[name.Shard] + name.Key }

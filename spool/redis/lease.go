@@ -21,8 +21,8 @@ for i = 2, #KEYS, 2 do
 end
 local result = redis.call('TIME')
 for i = 1, #KEYS, 2 do
-  local commits = string.match(redis.call('GET', KEYS[i]) or ':0', ':(%d+)')
-  redis.call('SET', KEYS[i], ARGV[1] .. ':' .. commits .. '+')
+  local token, commits = string.match(redis.call('GET', KEYS[i]) or ':0', '^(.*):(%d+)')
+  if token ~= ARGV[1] then redis.call('SET', KEYS[i], ARGV[1] .. ':' .. commits .. '+') end
   redis.call('SET', KEYS[i + 1], ARGV[1], 'PX', ARGV[2])
   result[#result + 1] = commits
 end
@@ -61,15 +61,15 @@ func (s *Spool) Acquire(ctx context.Context, shards []spool.Shard, ttl time.Dura
 		leases[i] = spool.Lease{Shard: shard, Token: token}
 	}
 	keys, _ := s.leaseArguments(leases)
-	var result []uint64
-	err := s.retry(ctx, func() (err error) {
-		// Redis may have been emptied or replaced since Open.
-		if err := s.checkFormat(ctx); err != nil {
-			return err
-		}
-		result, err = s.client.Eval(ctx, acquireScript, keys, token, milliseconds(ttl)).Uint64Slice()
-		return err
-	})
+	// Redis may have been emptied or replaced since Open.
+	if err := s.retry(ctx, func() error { return s.checkFormat(ctx) }); err != nil {
+		return nil, err
+	}
+	reply, err := s.durably(ctx, acquireScript, keys, token, milliseconds(ttl))
+	if err != nil {
+		return nil, err
+	}
+	result, err := reply.Uint64Slice()
 	if err != nil {
 		return nil, err
 	}
@@ -85,21 +85,25 @@ func (s *Spool) Acquire(ctx context.Context, shards []spool.Shard, ttl time.Dura
 
 // Renew implements [spool.Spool].
 func (s *Spool) Renew(ctx context.Context, leases []spool.Lease, ttl time.Duration) error {
+	if len(leases) == 0 {
+		return nil
+	}
 	keys, args := s.leaseArguments(leases)
-	args = append(args, milliseconds(ttl))
-	return s.retry(ctx, func() error {
-		held, err := s.client.Eval(ctx, renewScript, keys, args...).Bool()
-		if err == nil && !held {
-			return spool.ErrFenced
-		}
-		return err
-	})
+	reply, err := s.promptly(ctx, renewScript, keys, append(args, milliseconds(ttl))...)
+	if err == nil && reply.Val() == int64(0) {
+		return spool.ErrFenced
+	}
+	return err
 }
 
 // Release implements [spool.Spool].
 func (s *Spool) Release(ctx context.Context, leases []spool.Lease) error {
+	if len(leases) == 0 {
+		return nil
+	}
 	keys, args := s.leaseArguments(leases)
-	return s.retry(ctx, func() error { return s.client.Eval(ctx, releaseScript, keys, args...).Err() })
+	_, err := s.promptly(ctx, releaseScript, keys, args...)
+	return err
 }
 
 func (s *Spool) leaseArguments(leases []spool.Lease) (keys []string, tokens []any) {

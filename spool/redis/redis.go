@@ -35,9 +35,11 @@ type Options struct {
 	Log *slog.Logger
 }
 
-// Spool is a [spool.Spool] on Redis.
+// Spool is a [spool.Shared] on Redis.
 type Spool struct {
 	client *redis.Client
+	// pulse carries beats and renewals, which must not wait behind commits.
+	pulse *redis.Client
 	// where names the server in messages, without its password.
 	where      string
 	sentinel   bool
@@ -51,7 +53,7 @@ type Spool struct {
 	away atomic.Bool
 }
 
-var _ spool.Spool = (*Spool)(nil)
+var _ spool.Shared = (*Spool)(nil)
 
 // Open connects to Redis and checks that it can keep what it is given at the
 // durability asked for. It waits only for a Redis that is loading its data.
@@ -71,11 +73,12 @@ func Open(ctx context.Context, o Options) (*Spool, error) {
 	}
 	redis.SetLogger(logger{o.Log})
 	s := &Spool{where: at.String(), sentinel: at.master != "", keys: keys, durability: o.Durability, log: o.Log}
-	s.client = at.client(func(ctx context.Context, conn *redis.Conn) error { return s.inspect(ctx, conn) })
+	onConnect := func(ctx context.Context, conn *redis.Conn) error { return s.inspect(ctx, conn) }
+	s.client, s.pulse = at.client(onConnect), at.client(onConnect)
 
 	err = s.retryIf(ctx, redis.IsLoadingError, func() error { return s.admit(ctx) })
 	if err != nil {
-		return nil, errors.Join(s.explain(err), s.client.Close())
+		return nil, errors.Join(s.explain(err), s.Close())
 	}
 	return s, nil
 }
@@ -145,7 +148,7 @@ func (s *Spool) Usage(ctx context.Context) (usage spool.Usage, err error) {
 }
 
 // Close ends the connections. Leases that were not released run out.
-func (s *Spool) Close() error { return s.client.Close() }
+func (s *Spool) Close() error { return errors.Join(s.client.Close(), s.pulse.Close()) }
 
 type logger struct{ log *slog.Logger }
 

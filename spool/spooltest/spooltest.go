@@ -24,6 +24,8 @@ func Run(t *testing.T, store Store) {
 		"large blocks are paged":     testLargeBlocks,
 		"the caller owns its slices": testOwnership,
 		"each stops at an error":     testEachStops,
+		"each while written":         testEachWhileWritten,
+		"any subset of leases":       testLeaseSubsets,
 		"space comes back":           testSpaceReturns,
 		"concurrent shards":          testConcurrentShards,
 		"model":                      testModel,
