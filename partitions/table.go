@@ -3,7 +3,7 @@ package partitions
 import "slices"
 
 // Table says which member owns each partition. While it has members, every
-// partition has an owner, and only [Table.Rebalance] takes one from a member.
+// partition has an owner, and only [Table.Rebalance] and [Table.Assign] take one from a member.
 type Table[C comparable] struct {
 	owners []*member[C]
 	// members are in the order of joining, which settles every tie.
@@ -59,6 +59,20 @@ func (t *Table[C]) Resize(count int) {
 	owners := make([]*member[C], count)
 	copy(owners, t.owners)
 	t.owners = owners
+	t.assignUnowned()
+}
+
+// Assign gives each partition to the member wished for it, at once. The others go to the least loaded members.
+func (t *Table[C]) Assign(wishes map[int]C) {
+	for p := range t.owners {
+		t.release(p)
+		if c, ok := wishes[p]; ok {
+			if i := t.position(c); i >= 0 {
+				t.owners[p] = t.members[i]
+				t.members[i].owned++
+			}
+		}
+	}
 	t.assignUnowned()
 }
 

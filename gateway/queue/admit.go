@@ -30,6 +30,31 @@ const (
 // not. The driver asks every queue that a publish reaches, and then calls
 // [Queue.Enqueue] on each or [Queue.CountRefusal] on the one that refused.
 func (q *Queue) Admit(a *Arrival) (Verdict, error) {
+	verdict, err := q.judge(a)
+	if err != nil && a.Promised {
+		return Accept, nil
+	}
+	return verdict, err
+}
+
+// Reserve counts an accepted arrival against quota and max_messages until
+// [Queue.Unreserve]. A ring, which makes its own room, pays no heed. It is never stored.
+func (q *Queue) Reserve(a *Arrival) {
+	q.reserved++
+	q.reservedBytes += int64(a.Message.Size())
+}
+
+// Unreserve undoes the reservation for a message of that size.
+func (q *Queue) Unreserve(size int64) {
+	q.reserved, q.reservedBytes = max(q.reserved-1, 0), max(q.reservedBytes-size, 0)
+}
+
+// taken is the room that is held or promised.
+func (q *Queue) taken() (messages, bytes int64) {
+	return q.depth + q.reserved, q.bytes + q.reservedBytes
+}
+
+func (q *Queue) judge(a *Arrival) (Verdict, error) {
 	s, size := q.Settings, int64(a.Message.Size())
 	if a.Dedup != "" {
 		if _, seen := q.Original(a); seen {
@@ -60,7 +85,7 @@ func (q *Queue) Admit(a *Arrival) (Verdict, error) {
 		return Refuse, message.Errorf(message.QuotaExceeded, "queue %s holds %d messages and refuses priorities under %d", q.Name, q.depth, s.LowPriorityBelow)
 	}
 	fits := q.fits(a, size)
-	if s.Overflow == OverflowBlock && !a.Unheard {
+	if s.Overflow == OverflowBlock && !a.Unheard && !a.Promised {
 		const resumeAt = 0.8
 		q.blocked = !fits || q.blocked && q.fullness() > resumeAt
 		if q.blocked {
@@ -78,7 +103,8 @@ func (q *Queue) Admit(a *Arrival) (Verdict, error) {
 
 func (q *Queue) fullError() error {
 	s := q.Settings
-	if s.MaxMessages > 0 && q.depth*int64(s.Quota) >= q.bytes*s.MaxMessages {
+	messages, bytes := q.taken()
+	if s.MaxMessages > 0 && messages*int64(s.Quota) >= bytes*s.MaxMessages {
 		return message.Errorf(message.QuotaExceeded, "queue %s is full (max_messages is %d); consume from it or raise the limit", q.Name, s.MaxMessages)
 	}
 	return message.Errorf(message.QuotaExceeded, "queue %s is full (its quota is %v); consume from it or raise the quota", q.Name, s.Quota)
@@ -86,9 +112,10 @@ func (q *Queue) fullError() error {
 
 // fullness is the used part of whichever limit is nearer.
 func (q *Queue) fullness() float64 {
-	full := float64(q.bytes) / float64(q.Settings.Quota)
+	messages, bytes := q.taken()
+	full := float64(bytes) / float64(q.Settings.Quota)
 	if most := q.Settings.MaxMessages; most > 0 {
-		return max(full, float64(q.depth)/float64(most))
+		return max(full, float64(messages)/float64(most))
 	}
 	return full
 }
@@ -106,11 +133,12 @@ func (q *Queue) within(messages, bytes int64) bool {
 
 // fits reports whether there is room, or would be once the arrival had pushed out what it may.
 func (q *Queue) fits(a *Arrival, size int64) bool {
-	if q.within(q.depth+1, q.bytes+size) {
+	messages, bytes := q.taken()
+	if q.within(messages+1, bytes+size) {
 		return true
 	}
 	if q.Settings.Overflow == OverflowRing {
-		messages, bytes := q.open, q.openBytes
+		messages, bytes = q.open, q.openBytes
 		if t := q.findSide(limbo); t != nil {
 			messages, bytes = messages+t.log.Count(), bytes+t.log.Bytes()
 		}
@@ -118,7 +146,7 @@ func (q *Queue) fits(a *Arrival, size int64) bool {
 	}
 	if q.Settings.Type == LastValue && q.entrance(a) == lane {
 		if _, old := q.currentValue(q.valueKey(a.Message)); old != nil && !old.IsOpen() {
-			return q.within(q.depth, q.bytes-int64(old.Size)+size)
+			return q.within(messages, bytes-int64(old.Size)+size)
 		}
 	}
 	return false

@@ -20,8 +20,8 @@ func (q *Queue) Browse(b Browse) Page {
 	if b.Through != 0 {
 		through = b.Through
 	}
-	if b.ID != (message.ID{}) { // a message lies at its own stamp, unless it was moved
-		from, through = max(from, b.ID.Stamp), min(through, max(b.ID.Stamp, q.restamped))
+	if b.ID != (message.ID{}) { // a message lies at its own stamp, unless it was moved or came from another node
+		from, through = max(from, b.ID.Stamp), min(through, max(b.ID.Stamp, min(q.restamped, b.ID.Stamp+q.drift)))
 	}
 	var heads btree.Map[uint64, *track]
 	push := func(t *track, from uint64) {

@@ -47,6 +47,9 @@ type Arrival struct {
 	Moved bool
 	// Unheard marks a message whose publisher cannot be told of a refusal.
 	Unheard bool
+	// Promised marks a message for which room was promised earlier, so that
+	// it is accepted where it would be refused. Undo its reservation first.
+	Promised bool
 }
 
 // ConsumerOptions describes a consumer.
@@ -86,6 +89,8 @@ type Delivery struct {
 	Tag     string
 	// ExpiresAt is in Unix nanoseconds; 0 is never.
 	ExpiresAt int64
+	// Log and Receipt.Seq are the message's [Location].
+	Log uint32
 	// Partition is -1 on a queue without partitions.
 	Partition int32
 	// Ordinal counts a session's messages, wrapping, and survives restarts.

@@ -55,6 +55,9 @@ type flight struct {
 	// number counts the queue's flights.
 	number  uint64
 	attempt uint32
+	// stray: it was resumed in a partition that another consumer holds. It
+	// blocks its key, and the partition does not wait for it.
+	stray bool
 }
 
 // audience is the consumers that take the same messages, and so share a cursor.
@@ -221,6 +224,10 @@ func (c *consumer) tell(reason error) {
 	if c.sink != nil {
 		c.sink.Unbound(reason)
 	}
+	c.refusePulls(reason)
+}
+
+func (c *consumer) refusePulls(reason error) {
 	for _, p := range c.pulls {
 		p.Answer(Pulled{Err: reason})
 	}
@@ -229,8 +236,8 @@ func (c *consumer) tell(reason error) {
 
 func (q *Queue) unbind(c *consumer, lost bool) {
 	delete(q.byID, c.id)
-	if c.sink == nil {
-		delete(q.pullers, pullerKeyOf(&c.ConsumerOptions))
+	if key := pullerKeyOf(&c.ConsumerOptions); q.pullers[key] == c {
+		delete(q.pullers, key)
 	}
 	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool { return other == c })
 	c.stopped, c.out = true, nil

@@ -127,7 +127,7 @@ func (q *Queue) peek(c *candidate) bool {
 	if c.entry == nil {
 		return false
 	}
-	if !q.env.Stored(c.at.seq) {
+	if !q.stored(c.at.seq) {
 		c.entry = nil
 		return c.track.order != nil
 	}

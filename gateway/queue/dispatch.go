@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 )
@@ -47,7 +48,7 @@ func (a *audience) unlistFirst() *consumer {
 func (q *Queue) paused() bool {
 	s := q.Settings
 	// The order of these types holds only once every message is stored in its new lane.
-	reordering := (s.Type == Sorted || s.Type == Priority) && (len(q.layouts) > 1 || !q.env.Stored(q.relaid))
+	reordering := (s.Type == Sorted || s.Type == Priority) && (len(q.layouts) > 1 || !q.stored(q.relaid))
 	// What a former max_redeliveries withheld must not be overtaken.
 	overtaking := !s.atMostOnce() && len(q.withheld)+len(q.releasing) > 0
 	return !s.Outgoing || q.reshapeBy != 0 || reordering || overtaking
@@ -149,40 +150,24 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 	next.pass()
 
 	key := q.Settings.key.of(e.Message)
-	serial := q.Settings.Access == Grouped || c.Serial || history.failures > 0
-	f := flight{entry: e, track: t, hold: q.blockIf(serial && q.Settings.keyed(), key), sent: q.env.Now, timeout: q.ackTimeout(c)}
+	f := flight{entry: e, track: t, hold: q.blockIf(q.serial(c, history), key), timeout: q.ackTimeout(c)}
 	q.leaveLine(t, e, next.at)
 	history.deliveries++
 	f.attempt = uint32(history.deliveries)
-	e.Open()
-	q.record(t, e, history)
+	q.takeOff(c, &f, history)
 	q.tally.Delivered++
 	if f.attempt > 1 {
 		q.totals.Redelivered++
 		q.tally.Redelivered++
 		c.redelivered++
 	}
-	if f.timeout > 0 {
-		f.deadline = q.env.Now + f.timeout
-		q.setDeadline(c, f.deadline)
-	}
-	q.served++
-	f.number = q.served
-	c.open[e.Seq], c.served, c.alone = f, q.served, history.suspect()
-	c.openBytes += int64(e.Size)
-	q.openBytes += int64(e.Size)
-	q.open++
-	q.flights++
-	p.open++
-	p.holder = c
-	q.touch()
 
 	if q.traces(e.Message) {
 		q.traceFlight(c, f, Event{Step: Sent})
 	}
 	d := Delivery{
 		Message: e.Message, Receipt: Receipt{q.ID, c.id, e.Seq, f.attempt},
-		Key: key, Tag: e.Tag, ExpiresAt: e.Expires, Partition: int32(q.shownPartition(p)), Ordinal: e.Ordinal,
+		Key: key, Tag: e.Tag, ExpiresAt: e.Expires, Log: t.log.ID, Partition: int32(q.shownPartition(p)), Ordinal: e.Ordinal,
 	}
 	c.out = append(c.out, d)
 	q.expectAnswer(c)
@@ -193,6 +178,35 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 		q.offerAll() // others may have been draining for it
 	}
 	return true
+}
+
+// serial reports whether a message with that past blocks its key while c has it.
+func (q *Queue) serial(c *consumer, history past) bool {
+	return q.Settings.keyed() && (q.Settings.Access == Grouped || c.Serial || history.failures > 0)
+}
+
+// takeOff opens a message at c, and [Queue.land] ends that. history counts this delivery.
+func (q *Queue) takeOff(c *consumer, f *flight, history past) {
+	e := f.entry
+	e.Open()
+	q.record(f.track, e, history)
+	if f.timeout > 0 {
+		f.deadline = cmp.Or(f.deadline, q.env.Now+f.timeout)
+		q.setDeadline(c, f.deadline)
+	}
+	q.served++
+	f.number, f.sent = q.served, q.env.Now
+	c.open[e.Seq], c.served = *f, q.served
+	c.alone = history.suspect() && len(c.open) == 1
+	c.openBytes += int64(e.Size)
+	q.openBytes += int64(e.Size)
+	q.open++
+	q.flights++
+	if p := f.track.partition; !f.stray {
+		p.open++
+		p.holder = c
+	}
+	q.touch()
 }
 
 func (q *Queue) shownPartition(p *partition) int {

@@ -174,7 +174,7 @@ func (q *Queue) refill(t *track) {
 		at = next
 		q.env.Spend()
 		h := q.holdOf(e)
-		if h == nil || !q.idle(e) || !q.env.Stored(e.Seq) {
+		if h == nil || !q.idle(e) || !q.stored(e.Seq) {
 			continue
 		}
 		l := h.lineIn(t)

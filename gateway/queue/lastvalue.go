@@ -44,13 +44,13 @@ func (q *Queue) currentValue(key string) (*track, *store.Entry) {
 	return t, t.log.Get(seq)
 }
 
-// outdated reports whether a newer value arrived while m was delayed.
-func (q *Queue) outdated(m *message.Message) bool {
+// outdated reports whether a newer value arrived while e was delayed.
+func (q *Queue) outdated(e *store.Entry) bool {
 	if q.Settings.Type != LastValue {
 		return false
 	}
-	_, current := q.currentValue(q.valueKey(m))
-	return current != nil && current.Message.ID.Stamp > m.ID.Stamp
+	_, current := q.currentValue(q.valueKey(e.Message))
+	return current != nil && current.Arrived() > e.Arrived()
 }
 
 // replaceValue makes e, about to enter t, the newest of its key. An older
@@ -70,14 +70,14 @@ func (q *Queue) replaceValue(t *track, e *store.Entry) {
 	q.values().Put(key, message.AppendNumbers(make([]byte, 0, 12), uint64(t.log.ID), e.Seq))
 }
 
-// removeReplaced removes, after a restart, the older values that were open.
+// removeReplaced removes, after a restart, the older values that were open and are no longer.
 func (q *Queue) removeReplaced() {
 	if q.Settings.Type != LastValue {
 		return
 	}
 	for _, seq := range slices.Sorted(maps.Keys(q.notes)) {
 		t := q.notes[seq].track
-		if e := t.log.Get(seq); e.Replaced() {
+		if e := t.log.Get(seq); e.Replaced() && !e.IsOpen() {
 			q.remove(t, e, replaced)
 		}
 		q.env.Trim()

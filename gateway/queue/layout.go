@@ -83,7 +83,7 @@ func (q *Queue) laneFor(m *message.Message, first int) *track {
 // from first on, with its history.
 func (q *Queue) advance(from *track, e *store.Entry, first int) {
 	q.env.Spend()
-	if from.role != lane && q.outdated(e.Message) {
+	if from.role != lane && q.outdated(e) {
 		q.remove(from, e, replaced)
 		return
 	}
@@ -99,7 +99,7 @@ func (q *Queue) advance(from *track, e *store.Entry, first int) {
 
 // reshape puts a new access or partition count to work. Nothing may be open.
 func (q *Queue) reshape() {
-	q.reshapeBy = 0
+	q.reshapeBy, q.pinned = 0, false
 	for _, p := range q.layout().partitions {
 		if p != nil {
 			p.owner, p.handoffAt = nil, 0
@@ -123,7 +123,7 @@ func (q *Queue) reshape() {
 // emptyFormerLanes takes turns, so that every partition soon has work again.
 func (q *Queue) emptyFormerLanes() {
 	const stride = 256
-	for len(q.layouts) > 1 && !q.env.Tired() {
+	for len(q.layouts) > 1 && !q.pinned && !q.env.Tired() {
 		l := q.layouts[0]
 		p := l.nextWithLanes()
 		if p == nil {

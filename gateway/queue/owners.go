@@ -35,12 +35,16 @@ func (q *Queue) shareOut() {
 func (q *Queue) join(c *consumer) {
 	if q.owners != nil {
 		q.owners.Join(c)
-		if q.rebalanceAt == 0 && !q.owners.Balanced() {
-			q.rebalanceAt = q.env.Now + int64(q.Settings.RebalanceDelay)
-			q.choresAt = store.Sooner(q.choresAt, q.rebalanceAt)
-		}
+		q.planRebalance()
 	}
 	q.reassign()
+}
+
+func (q *Queue) planRebalance() {
+	if q.rebalanceAt == 0 && !q.owners.Balanced() {
+		q.rebalanceAt = q.env.Now + int64(q.Settings.RebalanceDelay)
+		q.choresAt = store.Sooner(q.choresAt, q.rebalanceAt)
+	}
 }
 
 func (q *Queue) leave(c *consumer) {
@@ -87,6 +91,17 @@ func (q *Queue) reassign() {
 		}
 	}
 	q.offerAll()
+}
+
+// owned lists each consumer's partitions, if the queue has any.
+func (q *Queue) owned() map[*consumer][]int {
+	owned := map[*consumer][]int{}
+	for i := range q.layout().count {
+		if owner := q.layout().partition(i).owner; owner != nil {
+			owned[owner] = append(owned[owner], i)
+		}
+	}
+	return owned
 }
 
 func (q *Queue) standby(c *consumer) bool {

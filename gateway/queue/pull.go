@@ -38,10 +38,7 @@ func (q *Queue) Pull(id ConsumerID, p *Pull) {
 			p.Answer(Pulled{Err: err})
 			return
 		}
-		if q.pullers == nil {
-			q.pullers = map[pullerKey]*consumer{}
-		}
-		q.pullers[key] = c
+		q.addPuller(key, c)
 	}
 	p.deadline, p.horizon = q.env.Now+int64(p.Wait), q.newest
 	c.pulls = append(c.pulls, p)
@@ -50,6 +47,13 @@ func (q *Queue) Pull(id ConsumerID, p *Pull) {
 	}
 	q.list(c)
 	q.expectAnswer(c)
+}
+
+func (q *Queue) addPuller(key pullerKey, c *consumer) {
+	if q.pullers == nil {
+		q.pullers = map[pullerKey]*consumer{}
+	}
+	q.pullers[key] = c
 }
 
 // CancelPull ends a pull's wait.
@@ -69,7 +73,11 @@ func (q *Queue) ackTimeout(c *consumer) int64 {
 	if c.sink != nil {
 		return int64(q.Settings.AckTimeout)
 	}
-	return int64(cmp.Or(c.pulls[0].AckTimeout, q.Settings.AckTimeout.Std(), pullAckTimeout))
+	var asked time.Duration
+	if len(c.pulls) > 0 {
+		asked = c.pulls[0].AckTimeout
+	}
+	return int64(cmp.Or(asked, q.Settings.AckTimeout.Std(), pullAckTimeout))
 }
 
 // answerPull answers c's i'th pull with whatever c was just dispatched.
@@ -116,7 +124,7 @@ func (q *Queue) answerPulls(c *consumer, more bool) {
 			continue
 		}
 		// A message that was acknowledged before it was stored must not be missed.
-		if patience := p.deadline + int64(time.Second); (more || !q.env.Stored(p.horizon)) && q.env.Now < patience {
+		if patience := p.deadline + int64(time.Second); (more || !q.stored(p.horizon)) && q.env.Now < patience {
 			q.expectAnswer(c)
 			i++
 			continue

@@ -52,6 +52,10 @@ type Queue struct {
 	layouts []*layout
 	// reshapeBy is set while a new access or partition count waits for what is open.
 	reshapeBy int64
+	// pinned says that some of that lies in a former layout, which must stay as it is.
+	pinned bool
+	// wanted, unless nil, has a type or keys that wait for the queue to be empty.
+	wanted *Settings
 	// relaid is the stamp of the last message that left a former layout.
 	relaid uint64
 	// ring orders the tracks by ringFrom. It is made on first need.
@@ -62,14 +66,22 @@ type Queue struct {
 	depth, bytes int64
 	// open and openBytes leave out messages that were removed while open; flights does not.
 	open, openBytes, flights int64
-	totals                   Totals
-	tally                    *Tally
+	// reserved and reservedBytes are the room that was promised to publishers.
+	reserved, reservedBytes int64
+	totals                  Totals
+	tally                   *Tally
 	// newest is the last stamp used, and restamped the last one that is not its message's own.
 	newest, restamped uint64
-	lastID            uint32
-	ordinal           uint16
-	blocked, dying    bool
-	dirty             bool
+	// drift is the farthest that a message has lain behind its own stamp.
+	drift uint64
+	// restored is the last stamp that was read back from the spool, and
+	// unswept says that the queue has not run since.
+	restored       uint64
+	unswept        bool
+	lastID         uint32
+	ordinal        uint16
+	blocked, dying bool
+	dirty          bool
 
 	consumers []*consumer
 	byID      map[ConsumerID]*consumer
@@ -108,6 +120,8 @@ func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 	var notes int64
 	store.Decode(saved.Head, func(f *message.Fields) {
 		q.newest, q.restamped, q.lastID, q.ordinal = f.Uint(), f.Uint(), uint32(f.Uint()), uint16(f.Uint())
+		q.drift = f.Uint()
+		q.keepShape(readShape(f))
 		q.layouts[0] = newLayout(uint32(f.Uint()), int(f.Int()))
 		q.store.NextTimer, notes = f.Int(), f.Int()
 		for _, counter := range q.totals.counters() {
@@ -117,32 +131,31 @@ func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 			q.dedup = append(q.dedup, q.readDedupTable(f))
 		}
 	})
-	node.Observe(q.newest)
+	node.Follow(q.newest)
+	q.restored, q.unswept = q.newest, notes > 0
 	for _, log := range q.store.Restore(saved) {
 		q.restoreTrack(log)
 	}
 	if q.depth > 0 {
-		q.lastValues = q.store.Table(lastValuesName, def.Settings.Type != LastValue)
+		q.lastValues = q.store.Table(lastValuesName, q.Settings.Type != LastValue)
 	}
 	if notes > 0 {
 		q.restoreNotes()
-		q.removeReplaced()
 	}
 	q.reshape()
+	q.adoptShape()
 	return q
 }
 
 // DropSaved removes from the spool a queue whose definition is gone.
 func DropSaved(node *Node, id ID, shard spool.Shard, saved *store.Saved) {
-	// As sorted it drops any order indexes, and dropping what is not there does no harm.
-	q := Restore(node, Definition{ID: id, Shard: shard, Settings: &Settings{Config: Config{Type: Sorted}}}, saved)
-	q.lastValues = q.store.Table(lastValuesName, false)
-	q.Drop()
+	Restore(node, Definition{ID: id, Shard: shard, Settings: &Settings{}}, saved).Drop()
 }
 
 func (q *Queue) appendHead(b []byte) []byte {
 	current := q.layout()
-	b = message.AppendNumbers(b, q.newest, q.restamped, uint64(q.lastID), uint64(q.ordinal), uint64(current.id))
+	b = message.AppendNumbers(b, q.newest, q.restamped, uint64(q.lastID), uint64(q.ordinal), q.drift)
+	b = message.AppendNumbers(q.Settings.shape().append(b), uint64(current.id))
 	b = message.AppendNumbers(b, int64(current.count), q.store.NextTimer, int64(len(q.notes)))
 	for _, counter := range q.totals.counters() {
 		b = message.AppendNumbers(b, *counter)
@@ -155,6 +168,9 @@ func (q *Queue) appendHead(b []byte) []byte {
 }
 
 func (q *Queue) touch() { q.dirty = true }
+
+// stored reports whether the entry with this stamp has been committed.
+func (q *Queue) stored(stamp uint64) bool { return stamp <= q.restored || q.env.Stored(stamp) }
 
 func (q *Queue) nextID() uint32 {
 	q.lastID++
@@ -200,6 +216,11 @@ func (q *Queue) Committed() {
 // stopped early to let other queues work, and should be run again.
 func (q *Queue) Run() (more bool) {
 	q.env.Rest()
+	if q.unswept {
+		q.unswept = false
+		q.removeReplaced()
+	}
+	q.adoptShape()
 	q.doChores()
 	q.endRests()
 	q.dropOldDedup()
@@ -232,44 +253,6 @@ func (q *Queue) WakeAt() int64 {
 		at = store.Sooner(at, d.until)
 	}
 	return store.Sooner(store.Sooner(at, q.embargoEnds()), q.nextAlertCheck())
-}
-
-// CheckChange reports why the queue cannot take these settings now.
-func (q *Queue) CheckChange(s *Settings) error {
-	old := q.Settings
-	for _, field := range []struct {
-		name    string
-		changed bool
-	}{
-		{"type", s.Type != old.Type}, {"key", s.Key != old.Key},
-		{"sort_key", s.SortKey != old.SortKey}, {"last_value_key", s.LastValueKey != old.LastValueKey},
-	} {
-		if field.changed && q.depth > 0 {
-			return &message.Error{Code: message.NotEmpty, Field: field.name,
-				Detail: field.name + ": changes only on an empty queue; drain or purge " + q.Name + " first"}
-		}
-	}
-	return nil
-}
-
-// Change takes settings that passed [Queue.CheckChange].
-func (q *Queue) Change(s *Settings) {
-	old := q.Settings
-	if s.Type != old.Type {
-		q.Purge() // of nothing, but lanes are made for one type
-	}
-	q.Settings, q.ring = s, nil
-	if s.Access != old.Access || s.Partitions != old.Partitions {
-		q.reshapeBy = q.env.Now + int64(s.HandoffTimeout)
-		q.choresAt = q.env.Now
-	}
-	for _, c := range slices.Clone(q.consumers) {
-		if err := q.checkConsumer(&c.ConsumerOptions); err != nil && !c.keepsFilterFor(s) {
-			q.evict(c, err, false)
-		}
-	}
-	q.offerAll()
-	q.dying = q.sideCount(limbo) > 0
 }
 
 // Purge removes every message, and returns how many there were. Consumers
@@ -309,14 +292,19 @@ func (q *Queue) Close(reason error) {
 
 // Drop removes a closed queue from the spool.
 func (q *Queue) Drop() {
-	for _, release := range append(q.releasing, q.withheld...) {
-		release()
-	}
+	q.releaseAll()
 	q.Purge()
 	for _, d := range q.dedup {
 		d.table.Drop()
 	}
 	q.store.Drop()
+}
+
+// releaseAll ends the wait of what was withheld from consumers that are no longer bound.
+func (q *Queue) releaseAll() {
+	for _, release := range append(q.releasing, q.withheld...) {
+		release()
+	}
 }
 
 // Depth is the number of messages held.

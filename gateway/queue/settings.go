@@ -58,13 +58,7 @@ func Compile(c Config) (*Settings, error) {
 	if s.selector, err = selector.Parse(c.Selector); err != nil {
 		return nil, message.BadField("selector", "%s", strings.TrimPrefix(err.Error(), "selector: "))
 	}
-	if s.key, err = parseKeyRule("key", c.Key); err != nil {
-		return nil, err
-	}
-	if s.sortKey, err = parseKeyRule("sort_key", c.SortKey); err != nil {
-		return nil, err
-	}
-	if s.lastValueKey, err = parseKeyRule("last_value_key", cmp.Or(c.LastValueKey, c.Key)); err != nil {
+	if err = s.parseKeys(); err != nil {
 		return nil, err
 	}
 	if c.Push != nil {
@@ -77,6 +71,17 @@ func Compile(c Config) (*Settings, error) {
 		}
 	}
 	return s, nil
+}
+
+func (s *Settings) parseKeys() (err error) {
+	if s.key, err = parseKeyRule("key", s.Key); err != nil {
+		return err
+	}
+	if s.sortKey, err = parseKeyRule("sort_key", s.SortKey); err != nil {
+		return err
+	}
+	s.lastValueKey, err = parseKeyRule("last_value_key", cmp.Or(s.LastValueKey, s.Key))
+	return err
 }
 
 // Selects reports whether the queue's selector lets m in.

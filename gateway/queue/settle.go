@@ -83,7 +83,9 @@ func (q *Queue) land(c *consumer, seq uint64, f flight, outcome Outcome, reason 
 		q.traceFlight(c, f, Event{Step: Settled, Outcome: outcome, Reason: reason})
 	}
 	q.unblock(f.hold)
-	p.open--
+	if !f.stray {
+		p.open--
+	}
 	if p.open == 0 && p.owner != c {
 		p.handoffAt = 0
 		q.offer(p)

@@ -79,7 +79,6 @@ func (q *Queue) Stats(detail bool) Stats {
 	if !detail {
 		return s
 	}
-	owned := map[*consumer][]int{}
 	for i := range q.layout().count {
 		p := q.layout().partition(i)
 		part := PartitionStats{Partition: i, Dispatched: p.open, Moving: p.handoffAt != 0}
@@ -88,11 +87,12 @@ func (q *Queue) Stats(detail bool) Stats {
 			part.Bytes += t.log.Bytes()
 			part.OldestAge = max(part.OldestAge, q.age(t.log.Since()).Seconds())
 		}
-		if owner := p.owner; owner != nil {
-			part.Consumer, owned[owner] = owner.Name, append(owned[owner], i)
+		if p.owner != nil {
+			part.Consumer = p.owner.Name
 		}
 		s.PerPartition = append(s.PerPartition, part)
 	}
+	owned := q.owned()
 	for _, c := range q.consumers {
 		s.PerConsumer = append(s.PerConsumer, ConsumerStats{
 			Name: c.Name, Standby: q.standby(c), Dispatched: int64(len(c.open)),

@@ -207,7 +207,7 @@ func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
 	}
 	e.Seq, q.newest = seq, seq
 	if seq != e.Message.ID.Stamp {
-		q.restamped = seq
+		q.restamped, q.drift = seq, max(q.drift, seq-e.Message.ID.Stamp)
 	}
 	at := q.positionOf(t, &e)
 	if t.role == lane && q.Settings.Type == LastValue {

@@ -82,6 +82,9 @@ func (e *Entry) mark(mark byte) {
 	}
 }
 
+// Arrived is the position at which the message entered its queue.
+func (e *Entry) Arrived() uint64 { return e.Seq - uint64(e.Waited) }
+
 // Wake is the first time at which something happens to the entry, or 0.
 func (e *Entry) Wake() int64 { return Sooner(e.Expires, e.Due) }
 

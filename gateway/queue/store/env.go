@@ -94,10 +94,8 @@ func (e *Env) Stamp() uint64 {
 	return e.stamp
 }
 
-// Observe keeps later stamps above one that was read back from the spool.
-func (e *Env) Observe(stamp uint64) {
-	e.stamp, e.visible = max(e.stamp, stamp), max(e.visible, stamp)
-}
+// Follow keeps later stamps above one from another clock, or from the spool.
+func (e *Env) Follow(stamp uint64) { e.stamp = max(e.stamp, stamp) }
 
 // Stored reports whether the entry with this stamp has been committed.
 func (e *Env) Stored(stamp uint64) bool { return stamp <= e.visible }

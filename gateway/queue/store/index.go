@@ -60,8 +60,13 @@ func (x *Index) Drop() {
 	if x.used {
 		x.write(spool.Drop, "")
 	}
-	x.moveTo("")
+	x.Release()
 	x.open, x.used = true, false
+}
+
+// Release gives back the index's memory.
+func (x *Index) Release() {
+	x.moveTo("")
 	delete(x.store.env.keyCaches, x)
 }
 

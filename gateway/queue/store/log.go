@@ -237,15 +237,20 @@ func (l *Log) Drop() {
 			l.store.CancelTimer(Timer{b.wake, l.ID, b.id})
 		}
 	}
-	l.cached.Scan(func(_ uint64, b *block) bool {
-		l.store.env.uncache(b)
-		return true
-	})
-	l.store.logs--
 	l.store.write(spool.Op{Verb: spool.Drop, In: l.name.Key})
 	if l.marked > 0 {
 		l.store.write(spool.Op{Verb: spool.Drop, In: l.marks.Key})
 	}
 	l.store.write(spool.Op{Verb: spool.Delete, In: headsTable, Key: l.headKey})
+	l.Release()
+}
+
+// Release gives back the log's memory and writes nothing. It must not be used again.
+func (l *Log) Release() {
+	l.cached.Scan(func(_ uint64, b *block) bool {
+		l.store.env.uncache(b)
+		return true
+	})
+	l.store.logs--
 	*l = Log{ID: l.ID, store: l.store, dropped: true}
 }

@@ -99,6 +99,9 @@ func (s *Store) Drop() {
 	s.write(spool.Op{Verb: spool.Delete, In: headsTable, Key: s.headKey()})
 }
 
+// Release gives back the memory that is left once the owner has released its logs, indexes and tables.
+func (s *Store) Release() { s.timers().Release() }
+
 // Timer says that a block holds a message that expires or is due At.
 type Timer struct {
 	At    int64

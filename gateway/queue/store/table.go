@@ -96,10 +96,17 @@ func (t *Table) Drop() {
 		return
 	}
 	t.store.write(spool.Op{Verb: spool.Drop, In: t.name.Key})
+	t.Release()
+	t.complete, t.droppedIn = true, env.building
+}
+
+// Release gives back the memory of a table whose writes are all committed.
+func (t *Table) Release() {
+	env := t.store.env
 	t.dropSieve()
 	env.cacheKeys -= len(t.cache)
 	delete(env.keyCaches, t)
-	t.cache, t.complete, t.droppedIn = nil, true, env.building
+	t.cache, t.complete = nil, false
 }
 
 func (t *Table) keep(key string, r record) {
