@@ -63,6 +63,11 @@ func (q *Queue) judge(a *Arrival) (Verdict, error) {
 	}
 	skips := a.Unheard || !a.Moved && s.RejectOnDiscard == RejectNever
 	switch {
+	case q.isStandby():
+		if skips {
+			return Skip, nil
+		}
+		return Refuse, message.Errorf(message.IncomingOff, "queue %s is a standby; publish at the active site, or promote it", q.Name)
 	case !s.Incoming:
 		if skips || !a.Moved && s.RejectOnDiscard == RejectWhenEnabled {
 			return Skip, nil
@@ -203,6 +208,11 @@ func (q *Queue) Enqueue(a *Arrival, verdict Verdict, seq uint64) {
 		q.remember(a)
 	}
 	q.noteSize(int64(e.Size))
+	q.makeRoom()
+}
+
+// makeRoom drops what a ring has too much of.
+func (q *Queue) makeRoom() {
 	for q.Settings.Overflow == OverflowRing && !q.within(q.depth, q.bytes) && q.dropOldest() {
 		if q.Session {
 			q.noteDiscard()

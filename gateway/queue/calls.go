@@ -31,6 +31,9 @@ type Definition struct {
 	Session bool
 	// Temporary marks a queue that ends with its connection.
 	Temporary bool
+	// Journal marks a queue that keeps another's arrivals until a standby has
+	// them. It delivers nothing, and its messages neither expire nor move.
+	Journal bool
 }
 
 // Arrival is a message on its way into one queue.

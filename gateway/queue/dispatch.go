@@ -51,7 +51,7 @@ func (q *Queue) paused() bool {
 	reordering := (s.Type == Sorted || s.Type == Priority) && (len(q.layouts) > 1 || !q.stored(q.relaid))
 	// What a former max_redeliveries withheld must not be overtaken.
 	overtaking := !s.atMostOnce() && len(q.withheld)+len(q.releasing) > 0
-	return !s.Outgoing || q.reshapeBy != 0 || reordering || overtaking
+	return !s.Outgoing || q.reshapeBy != 0 || reordering || overtaking || q.frozen() || !q.stored(q.follower.thawed)
 }
 
 func (q *Queue) dispatch() {

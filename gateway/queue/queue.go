@@ -104,6 +104,7 @@ type Queue struct {
 	lastValues *store.Table
 	dedup      []*dedupTable
 	alerts     alerts
+	follower   follower
 }
 
 // New makes an empty queue.
@@ -130,6 +131,7 @@ func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 		for range f.Count() {
 			q.dedup = append(q.dedup, q.readDedupTable(f))
 		}
+		q.follower.read(f)
 	})
 	node.Follow(q.newest)
 	q.restored, q.unswept = q.newest, notes > 0
@@ -164,7 +166,7 @@ func (q *Queue) appendHead(b []byte) []byte {
 	for _, d := range q.dedup {
 		b = d.append(b)
 	}
-	return b
+	return q.follower.append(b)
 }
 
 func (q *Queue) touch() { q.dirty = true }
@@ -224,9 +226,11 @@ func (q *Queue) Run() (more bool) {
 	q.doChores()
 	q.endRests()
 	q.dropOldDedup()
-	q.fireTimers()
-	q.liftEmbargo()
-	q.emptyFormerLanes()
+	if !q.frozen() {
+		q.fireTimers()
+		q.liftEmbargo()
+		q.emptyFormerLanes()
+	}
 	more = q.env.Tired()
 
 	q.env.Rest()
@@ -245,14 +249,17 @@ func (q *Queue) Run() (more bool) {
 
 // WakeAt is when the queue next needs to run though nothing calls it, or 0.
 func (q *Queue) WakeAt() int64 {
-	at := store.Sooner(q.choresAt, q.store.NextTimer)
+	at := q.choresAt
+	if !q.frozen() {
+		at = store.Sooner(store.Sooner(at, q.store.NextTimer), q.embargoEnds())
+	}
 	if len(q.resting) > 0 {
 		at = store.Sooner(at, q.resting[0].due)
 	}
 	for _, d := range q.dedup {
 		at = store.Sooner(at, d.until)
 	}
-	return store.Sooner(store.Sooner(at, q.embargoEnds()), q.nextAlertCheck())
+	return store.Sooner(at, q.nextAlertCheck())
 }
 
 // Purge removes every message, and returns how many there were. Consumers
@@ -275,6 +282,9 @@ func (q *Queue) Purge() int64 {
 	q.dropNotes()
 	if q.lastValues != nil {
 		q.lastValues.Drop()
+	}
+	if q.isStandby() {
+		q.newest = 0 // so that the active site copies afresh
 	}
 	q.offerAll() // consumers may have been draining for a suspect
 	return count

@@ -36,6 +36,7 @@ type Stats struct {
 	Consumers    int              `json:"consumers"`
 	PerPartition []PartitionStats `json:"per_partition,omitempty"`
 	PerConsumer  []ConsumerStats  `json:"per_consumer,omitempty"`
+	Standby      bool             `json:"standby,omitzero" doc:"The queue copies one at another site, and delivers nothing until it is promoted."`
 	// Push is filled in by the gateway.
 	Push *SenderStats `json:"push,omitempty" group:"true" doc:"How the push is doing, if the queue has one."`
 }
@@ -65,7 +66,7 @@ type ConsumerStats struct {
 func (q *Queue) Stats(detail bool) Stats {
 	s := Stats{
 		Depth: q.depth, Bytes: q.bytes, Dispatched: q.open, Delayed: int64(len(q.resting)),
-		OldestAge: q.age(q.oldest()).Seconds(), Totals: q.totals, Consumers: len(q.consumers),
+		OldestAge: q.age(q.oldest()).Seconds(), Totals: q.totals, Consumers: len(q.consumers), Standby: q.isStandby(),
 	}
 	for _, t := range q.side {
 		switch t.role {

@@ -11,12 +11,14 @@ import (
 // Cause says why a message left a queue.
 type Cause uint8
 
-// The causes. Those between Redriven and Dead count as discards, unless the message moved.
+// The causes. Those from Discarded up to Dead count as discards, unless the message moved.
 const (
 	// Dequeued: it was acked.
 	Dequeued Cause = iota
 	// Redriven: it went back from a dead message queue.
 	Redriven
+	// mirrored: the active site has it no longer or, in a journal, the standby has it.
+	mirrored
 	// Discarded: an operator removed it.
 	Discarded
 	purged
@@ -32,7 +34,7 @@ const (
 )
 
 var causeNames = [Dead]message.DeadReason{
-	Dequeued: "acked", Redriven: "redriven", Discarded: "deleted", purged: "purged", replaced: "replaced", overflowed: "overflow",
+	Dequeued: "acked", Redriven: "redriven", mirrored: "mirrored", Discarded: "deleted", purged: "purged", replaced: "replaced", overflowed: "overflow",
 	expired: message.Expired, exhausted: message.Exhausted, rejected: message.Rejected, oversized: message.Oversized, queueDeleted: message.QueueDeleted,
 }
 
@@ -78,7 +80,7 @@ func (n *Node) tallyFor(def Definition) *Tally {
 func (q *Queue) noteRemoval(t *track, e *store.Entry, cause Cause) {
 	step := Removed
 	switch cause {
-	case Dequeued, Redriven:
+	case Dequeued, Redriven, mirrored:
 		q.totals.Dequeued++
 	case Dead:
 		q.totals.Dead++
