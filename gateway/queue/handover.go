@@ -112,8 +112,12 @@ func (q *Queue) Resume(claims []Claim) {
 	})
 	const stride = 256
 	for some := range slices.Chunk(open, stride) {
-		for _, o := range some {
-			q.tracks[o.Log].log.Want(o.Seq)
+		for _, o := range slices.Backward(some) {
+			if log := q.tracks[o.Log].log; log.Scattered {
+				log.Want(o.Seq)
+			} else {
+				log.Seek(o.Seq) // which reads ahead
+			}
 		}
 		q.env.Fetch()
 		for _, o := range some {

@@ -42,9 +42,11 @@ func (r *rig) boot() *store.Saved {
 	return r.node.Load(0)[1]
 }
 
-func (r *rig) start(def Definition) {
+func (r *rig) start(def Definition) { r.reopen(def, r.boot()) }
+
+func (r *rig) reopen(def Definition, saved *store.Saved) {
 	def.ID, def.Name = 1, "q"
-	if saved := r.boot(); saved != nil {
+	if saved != nil {
 		r.q = Restore(r.node, def, saved)
 	} else {
 		r.q = New(r.node, def)
@@ -73,6 +75,7 @@ func (r *rig) publish(a *Arrival) Verdict {
 		r.q.CountRefusal()
 		return verdict
 	}
+	r.node.Follow(a.Message.ID.Stamp)
 	seq := r.node.Stamp()
 	if a.Message.ID == (message.ID{}) {
 		a.Message.ID = message.ID{Stamp: seq}

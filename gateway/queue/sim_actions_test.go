@@ -138,6 +138,9 @@ func (s *sim) publishOne() {
 	if s.chance(8) {
 		m.source.Delay = pick(s, 200*ms, 2500*ms).Std()
 	}
+	if s.chance(20) { // from a node whose clock is a little off
+		m.source.ID = message.ID{Stamp: uint64(s.now + s.Int64N(500) - 400), Node: uint32(m.n)}
+	}
 	a := &Arrival{Message: m.source, Unheard: s.chance(10), Tag: pick(s, "", "tag")}
 	a.Moved = !a.Unheard && s.chance(5)
 	if s.chance(20) {
@@ -183,6 +186,13 @@ func (c *client) String() string { return fmt.Sprintf("c%d", c.id) }
 
 func (c *client) unnamed() bool { return c.puller && c.options.Name == "" }
 
+func (c *client) sink() Sink {
+	return sinkFuncs{
+		func(d []Delivery) { c.received = append(c.received, slices.Clone(d)) },
+		func(err error) { c.evicted = err },
+	}
+}
+
 func (s *sim) describe(c *client) {
 	c.id = s.nextID()
 	if c.colour != "" {
@@ -209,10 +219,7 @@ func (s *sim) bind() {
 
 func (s *sim) bindClient(c *client) *client {
 	s.describe(c)
-	err := s.call().Bind(c.id, c.options, sinkFuncs{
-		func(d []Delivery) { c.received = append(c.received, slices.Clone(d)) },
-		func(err error) { c.evicted = err },
-	})
+	err := s.call().Bind(c.id, c.options, c.sink())
 	s.log("bind %v window %d serial %v colour %q ranked %v: %v", c, c.options.Window, c.options.Serial, c.colour, c.ranked, err)
 	s.join(c, err)
 	return c
@@ -302,6 +309,9 @@ func (s *sim) settleOne(c *client, o *opened, outcome Outcome) {
 	s.log("%v settles %v: %s, retry after %v", c, o.held, [...]string{"ack", "fail", "reject", "extend", "unsent", "too large"}[outcome], settlement.RetryAfter)
 	s.require(s.q.PulledBy(o.receipt, 0) == c.puller, "PulledBy is wrong")
 	s.require(s.call().Settle(&settlement), "a good receipt was stale")
+	if outcome == Ack {
+		s.acks = append(s.acks[max(len(s.acks)-5, 0):], acked{c, o})
+	}
 	s.settled(c, o, settlement)
 	s.audit()
 }

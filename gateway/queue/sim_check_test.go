@@ -182,7 +182,7 @@ func (s *sim) checkKeyOrder(c *client, m *held) {
 	for _, other := range s.clients {
 		for _, o := range other.open {
 			s.require(o.gone || o.key != m.key || other == c && !o.blocks, "%v joins %v, of its key, at %v", m, o.held, other)
-			s.require(s.config.Access == Grouped || other == c || o.partition != s.partitionOf(m), "the partition of %v is open at %v", m, other)
+			s.require(s.config.Access == Grouped || other == c || o.stray || o.partition != s.partitionOf(m), "the partition of %v is open at %v", m, other)
 		}
 	}
 	s.require(s.config.Access != Exclusive || c == s.owner(m, Stats{}), "%v is not first in line", c)
@@ -239,7 +239,7 @@ func (s *sim) checkHandovers() {
 }
 
 func (s *sim) checkHandover(c *client, o *opened, d Delivery) {
-	o.batch = s.batches
+	o.batch, o.log = s.batches, d.Log
 	if o.timeout > 0 {
 		o.deadline = s.now + o.timeout
 	}
@@ -342,7 +342,7 @@ func (s *sim) checkWorkConserved(ready []*held, stats Stats) {
 		for _, m := range ready {
 			owner := s.owner(m, stats)
 			handoff := owner != nil && slices.ContainsFunc(s.clients, func(other *client) bool {
-				return other != c && slices.ContainsFunc(other.open, func(o *opened) bool { return o.partition == s.partitionOf(m) })
+				return other != c && slices.ContainsFunc(other.open, func(o *opened) bool { return !o.stray && o.partition == s.partitionOf(m) })
 			})
 			s.require(owner != nil && owner != c || handoff || !c.surelyTakes(m) || s.keyHeld(m), "%v has room, and %v is ready", c, m)
 		}

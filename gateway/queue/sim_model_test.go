@@ -62,6 +62,9 @@ type opened struct {
 	blocks, alone bool
 	// unnamed: it blocks once its pull is answered.
 	unnamed bool
+	// stray: its partition was resumed at another consumer.
+	stray bool
+	log   uint32
 	// batch numbers the call that handed it over, and is 0 until then.
 	batch int
 }

@@ -55,6 +55,7 @@ type sim struct {
 	clients []*client
 	// spent holds receipts that must be stale.
 	spent                    []Receipt
+	acks                     []acked
 	maxResting, maxParked    int
 	session                  bool
 	keys, published, batches int
@@ -132,6 +133,7 @@ func (s *sim) definition() Definition {
 func (s *sim) started() {
 	s.node.MaxResting, s.node.MaxParked = s.maxResting, s.maxParked
 	s.clients, s.reshaping, s.blocked, s.startedAt = nil, false, false, s.now
+	s.acks = nil
 }
 
 // play takes random steps. Each history has its own mix, and the mix drifts,
@@ -143,6 +145,7 @@ func (s *sim) play(steps int) {
 	}{
 		{30, s.publishSome}, {30, s.settleSome}, {6, s.bind}, {6, s.pull}, {4, s.leave}, {15, s.stepCommit},
 		{12, s.passTime}, {10, s.rest}, {3, s.change}, {2, s.crash}, {2, s.removeSome}, {3, s.bury}, {1, s.purge},
+		{2, s.handOver}, {2, s.failOver},
 	}
 	var bag []func()
 	for step := range steps {
@@ -221,6 +224,11 @@ func (s *sim) advanceTo(until int64) {
 }
 
 func (s *sim) crash() {
+	s.restart()
+	s.audit()
+}
+
+func (s *sim) restart() {
 	if s.flight != nil && (s.landed || s.chance(50)) {
 		s.land()
 		s.stored = s.flushing
@@ -238,7 +246,6 @@ func (s *sim) crash() {
 	s.now += 1000 + s.Int64N(int64(3*time.Second))
 	s.start(s.definition())
 	s.started()
-	s.audit()
 }
 
 // end drains the queue or deletes it as it is, and looks for leftovers.
@@ -267,9 +274,13 @@ func (s *sim) end() {
 	s.flush()
 	s.commit()
 	s.require(s.disk.contents() == nil, "a dropped queue left %v", s.disk.contents())
-	bytes, keys := s.cached("cacheBytes"), s.cached("cacheKeys")
+	s.requireNodeEmpty()
+}
+
+func (s *sim) requireNodeEmpty() {
+	bytes, keys := s.cached("cacheBytes")+s.cached("sieveBytes"), s.cached("cacheKeys")
 	s.require(bytes == 0 && keys == 0 && s.node.held == 0 && s.node.Sessions.Bytes == 0 && s.node.sessionsHolding == 0,
-		"a dropped queue counts for %d cached bytes, %d cached keys and %d held bytes", bytes, keys, s.node.held)
+		"a queue that is gone counts for %d cached bytes, %d cached keys and %d held bytes", bytes, keys, s.node.held)
 }
 
 var errSimEnd = errors.New("the simulation ended")
