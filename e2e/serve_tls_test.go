@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 // selfSignedPEM returns a certificate for loopback, followed by its key.
@@ -69,5 +71,40 @@ func TestCertificatesAreCheckedAndRenewed(t *testing.T) {
 	b.reload()
 	if err := call(renewed, client); err != nil {
 		t.Errorf("after the renewal: %v", err)
+	}
+}
+
+func TestCertificatesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
+	authority := certify(t, "authority", nil)
+	server := certify(t, "server", &authority)
+	der, err := x509.MarshalPKCS8PrivateKey(server.PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	leaf, root, key := pemOf(server), pemOf(authority), string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(leaf + root)
+	chain := writeFile(t, "chain", string(server.Leaf.Raw))
+	b := startBroker(t, embeddedSpool, "--mqtts", "127.0.0.1:0", "--tls-cert", chain, "--tls-key", writeFile(t, "key", "\ufeff"+key))
+	for _, c := range []struct{ name, text, logged string }{
+		{"Windows", "\ufeff" + strings.ReplaceAll(leaf+root, "\n", "\r\n"), "reloaded"},
+		{"UTF-16", wide, "reloaded"},
+		{"joined", strings.TrimSpace(leaf) + "\ufeff" + root, "reloaded"},
+		{"indented", strings.ReplaceAll("Bag Attributes\n"+leaf+root, "\n", " \n\t"), "reloaded"},
+		{"root first", key + root + leaf, "reloaded"},
+		{"cut short", leaf + root[:100], "cut short"},
+		{"encrypted", leaf + strings.ReplaceAll(key, "PRIVATE", "ENCRYPTED PRIVATE"), "passphrase"},
+		{"another's", root, "does not match"},
+	} {
+		rewriteFile(t, chain, c.text)
+		cli{b: b}.expect(b.reload(), c.logged)
+		conn, err := tls.Dial("tcp", b.mqtts, &tls.Config{InsecureSkipVerify: true}) // The chain is compared below.
+		if err != nil {
+			t.Fatalf("%s: %v", c.name, err)
+		}
+		if served := conn.ConnectionState().PeerCertificates; len(served) != 2 || !served[0].Equal(server.Leaf) {
+			t.Errorf("%s: %d certificates were served, from %s", c.name, len(served), served[0].Subject)
+		}
+		conn.Close()
 	}
 }

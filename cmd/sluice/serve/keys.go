@@ -33,7 +33,7 @@ type keyring struct {
 }
 
 // read returns a function that puts the files that s names to use.
-func (k *keyring) read(s *config.Settings) (use func(), _ error) {
+func (k *keyring) read(s *config.Settings, log *slog.Logger) (use func(), _ error) {
 	seen := digestOfKeys(s)
 	secure, err := readTLS(s)
 	if err != nil {
@@ -47,11 +47,19 @@ func (k *keyring) read(s *config.Settings) (use func(), _ error) {
 		k.settings, k.seen = s, seen
 		if secure != nil {
 			k.tls.Store(secure)
+			warnOfDates(secure.Certificates[0].Leaf, log)
 		}
 		if keys != nil {
 			k.jwt.Store(&keys)
 		}
 	}, nil
+}
+
+// warnOfDates refuses nothing, since many devices have no clock to check them by.
+func warnOfDates(certificate *x509.Certificate, log *slog.Logger) {
+	if now := time.Now(); now.Before(certificate.NotBefore) || now.After(certificate.NotAfter) {
+		log.Warn("--tls-cert has expired or is not valid yet, so most clients will refuse it", "from", certificate.NotBefore, "until", certificate.NotAfter)
+	}
 }
 
 func digestOfKeys(s *config.Settings) [sha256.Size]byte {
@@ -72,7 +80,7 @@ func (k *keyring) renew(log *slog.Logger) {
 		return
 	}
 	k.seen = seen
-	use, err := k.read(k.settings)
+	use, err := k.read(k.settings, log)
 	if err != nil {
 		log.Warn("a certificate or key file has changed and cannot be used, so the former ones stay in use", "error", err)
 		return
@@ -123,7 +131,15 @@ func readTLS(s *config.Settings) (*tls.Config, error) {
 	if s.TLSCert == "" {
 		return nil, nil
 	}
-	pair, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
+	chain, err := readPEM("--tls-cert", s.TLSCert)
+	if err != nil {
+		return nil, err
+	}
+	key, err := readPEM("--tls-key", s.TLSKey)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(chain.leafFirst().encode(), key.encode())
 	if err != nil {
 		return nil, fmt.Errorf("cannot use --tls-cert %s with --tls-key %s: %w; give a PEM certificate chain and its unencrypted PEM key", s.TLSCert, s.TLSKey, err)
 	}
@@ -131,15 +147,15 @@ func readTLS(s *config.Settings) (*tls.Config, error) {
 	if s.TLSClientCA == "" {
 		return result, nil
 	}
-	authorities, err := os.ReadFile(s.TLSClientCA)
+	authorities, err := readPEM("--tls-client-ca", s.TLSClientCA)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read --tls-client-ca: %w", err)
+		return nil, err
 	}
 	result.ClientAuth, result.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
 	if s.OptionalClientCert {
 		result.ClientAuth = tls.VerifyClientCertIfGiven
 	}
-	if !result.ClientCAs.AppendCertsFromPEM(authorities) {
+	if !result.ClientCAs.AppendCertsFromPEM(authorities.encode()) {
 		return nil, fmt.Errorf("--tls-client-ca %s holds no PEM certificate", s.TLSClientCA)
 	}
 	return result, nil

@@ -82,7 +82,7 @@ func (s *server) run(ctx context.Context) (err error) {
 	}
 	defer s.telemetry.Close()
 	s.log = s.telemetry.Log
-	useKeys, err := s.keys.read(&s.config.Settings)
+	useKeys, err := s.keys.read(&s.config.Settings, s.log)
 	if err != nil {
 		return err
 	}
@@ -199,7 +199,7 @@ func (s *server) reload() error {
 	if err != nil {
 		return err
 	}
-	useKeys, err := s.keys.read(&next.Settings)
+	useKeys, err := s.keys.read(&next.Settings, s.log)
 	if err != nil {
 		return err
 	}
