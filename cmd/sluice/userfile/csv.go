@@ -27,6 +27,8 @@ var columns = map[string]func(u *access.Spec, cell string) error{
 	"publish":       func(u *access.Spec, cell string) error { u.Publish = splitList(cell); return nil },
 	"subscribe":     func(u *access.Spec, cell string) error { u.Subscribe = splitList(cell); return nil },
 	"create_queues": func(u *access.Spec, cell string) error { u.CreateQueues = splitList(cell); return nil },
+	"enabled":       func(_ *access.Spec, cell string) error { return checkEnabled(cell, true) },
+	"disabled":      func(_ *access.Spec, cell string) error { return checkEnabled(cell, false) },
 	"publish_rate": func(u *access.Spec, cell string) (err error) {
 		if u.PublishRate, err = strconv.Atoi(strings.TrimSpace(cell)); err != nil {
 			return errors.New("it is not a plain whole number")
@@ -38,6 +40,7 @@ var columns = map[string]func(u *access.Spec, cell string) error{
 var aliases = map[string]string{
 	"user": "name", "username": "name", "user_name": "name", "user_id": "name", "login": "name",
 	"pass": "password", "passwd": "password", "hash": "password_hash", "is_admin": "admin", "is_superuser": "admin",
+	"active": "enabled", "is_active": "enabled",
 }
 
 // columnOf returns the key of columns that a heading means, or the heading in that style.
@@ -58,6 +61,15 @@ func parseYes(cell string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("it is neither yes nor no")
+}
+
+// checkEnabled keeps an import from letting in a user who was shut out.
+func checkEnabled(cell string, enabled bool) error {
+	value, err := parseYes(cell)
+	if err == nil && value != enabled {
+		return errors.New("a user cannot be disabled, so this one could log in; remove its row")
+	}
+	return err
 }
 
 func splitList(cell string) (items []string) {
@@ -99,10 +111,21 @@ func findHeader(lines []string) (header []string, delimiter rune, skipped int) {
 	return header, delimiter, skipped
 }
 
+func countKnown(header []string) (count int) {
+	for _, heading := range header {
+		if columns[columnOf(heading)] != nil {
+			count++
+		}
+	}
+	return count
+}
+
 // findDelimiter picks the one that gives the first row so many cells.
 func findDelimiter(text string, cells int) rune {
 	for _, candidate := range delimiters {
-		if row, _ := newReader(text, candidate).Read(); len(row) == cells {
+		r := newReader(text, candidate)
+		r.Comment = '#'
+		if row, _ := r.Read(); len(row) == cells {
 			return candidate
 		}
 	}
@@ -114,10 +137,10 @@ func (f *File) readCSV(text string) error {
 	header, delimiter, skipped := findHeader(lines)
 	switch {
 	case len(f.options.Columns) > 0:
-		if header != nil {
+		if countKnown(header) >= min(2, len(f.options.Columns)) { // one alone may be a user called "user"
 			return fmt.Errorf("line %d: this is a header, so leave out --columns", skipped)
 		}
-		header, delimiter = f.options.Columns, findDelimiter(text, len(f.options.Columns))
+		header, delimiter, skipped = f.options.Columns, findDelimiter(text, len(f.options.Columns)), 0
 	case header == nil && strings.TrimSpace(text) == "":
 		return nil
 	case header == nil:
@@ -127,12 +150,11 @@ func (f *File) readCSV(text string) error {
 	if err != nil {
 		return fmt.Errorf("line %d: %w", max(skipped, 1), err)
 	}
-	for i, line := range lines {
-		if i < skipped || strings.HasPrefix(line, "#") { // no name has a #
-			lines[i] = ""
-		}
-	}
+	clear(lines[:skipped])
 	r := newReader(strings.Join(lines, "\n"), delimiter)
+	if len(keys) > 0 && keys[0] == "name" { // No name has a #, but a password or a note may start with one.
+		r.Comment = '#'
+	}
 	for {
 		row, err := r.Read()
 		if errors.Is(err, io.EOF) {
@@ -147,7 +169,9 @@ func (f *File) readCSV(text string) error {
 			}
 		}
 		line, _ := r.FieldPos(0)
-		f.readRow(line, keys, row)
+		if comment := len(row) == 1 && strings.HasPrefix(row[0], "#"); !comment && !repeats(row, header) {
+			f.readRow(line, keys, row)
+		}
 	}
 }
 
@@ -174,24 +198,22 @@ func (f *File) readHeader(header []string) (keys []string, _ error) {
 	return keys, nil
 }
 
-func (f *File) readRow(line int, keys, row []string) {
-	var user access.Spec
-	filled, headings := 0, 0
+// repeats reports whether a row is empty, or the header again.
+func repeats(row, header []string) bool {
 	for i, cell := range row {
-		if strings.TrimSpace(cell) == "" {
-			continue
-		}
-		if filled++; i >= len(keys) {
-			f.fault(line, errors.New("it has more cells than the header; put a cell that holds the separator in quotes"))
-			return
-		}
-		if columnOf(cell) == keys[i] {
-			headings++
+		if cell = strings.TrimSpace(cell); cell != "" && (i >= len(header) || !strings.EqualFold(cell, strings.TrimSpace(header[i]))) {
+			return false
 		}
 	}
-	if filled == headings { // an empty row, or the header again
+	return true
+}
+
+func (f *File) readRow(line int, keys, row []string) {
+	if extra := row[min(len(row), len(keys)):]; strings.TrimSpace(strings.Join(extra, "")) != "" {
+		f.fault(line, errors.New("it has more cells than the header; put a cell that holds the separator in quotes"))
 		return
 	}
+	var user access.Spec
 	for i, cell := range row[:min(len(row), len(keys))] {
 		if set := columns[keys[i]]; set != nil && strings.TrimSpace(cell) != "" {
 			if err := set(&user, cell); err != nil {

@@ -47,10 +47,12 @@ type File struct {
 }
 
 var (
-	hashForm     = `\$(6|7|2[abxy]?|pbkdf2[-\w]*|argon2\w*)\$`
+	// hashForm also has the hashes that Sluice cannot check, which must not pass for plain passwords.
+	hashForm     = `(\$([1567y]|2[abxy]?|apr1|sha1|scrypt|pbkdf2[-\w]*|argon2\w*)\$|\{(S?SHA\d*|S?MD5|CRYPT)\}|pbkdf2_sha\d+\$)`
 	looksHashed  = regexp.MustCompile(`^` + hashForm)
-	hasMosquitto = regexp.MustCompile(`(?m)^[^:\n]+:[ \t]*` + hashForm)
-	lineEnds     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	hasMosquitto = regexp.MustCompile(`(?m)^[ \t]*[^#:,;|\s][^:,;|\t\n]*:[ \t]*` + hashForm)
+	// tidy also drops the marks that joining files leaves between them.
+	tidy = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\x1a", "")
 )
 
 // Read returns every user of a file, or the first few faults.
@@ -62,7 +64,7 @@ func Read(from io.Reader, options Options) (*File, error) {
 	if len(data) > maxBytes {
 		return nil, errors.New("the file is larger than 32MiB; split it")
 	}
-	text := lineEnds.Replace(string(data))
+	text := tidy.Replace(string(data))
 	if at := strings.IndexFunc(text, func(r rune) bool { return r == utf8.RuneError || r == 0 }); at >= 0 {
 		return nil, fmt.Errorf("line %d: this is not UTF-8 text; save the file as UTF-8, or in a spreadsheet as CSV UTF-8", 1+strings.Count(text[:at], "\n"))
 	}

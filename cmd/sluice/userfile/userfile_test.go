@@ -44,6 +44,14 @@ func TestOtherFiles(t *testing.T) {
 		{"name,password\na," + hash, Options{}, hashed},
 		{"a:p:w", Options{Mosquitto: true}, plain},
 		{"p:w;a", Options{Columns: []string{"password", "name"}}, plain},
+		{"\ufeff\ufeffa:" + hash + "\n\x1a", Options{}, hashed},
+		{"# was:" + hash + "\nname,password,notes,active\na,p:w,old:" + hash + ",yes", Options{}, plain},
+		{"notes,name,password\n# the fleet\n#1,a,p:w", Options{}, plain},
+		{"# exported\na;p:w", Options{Columns: []string{"name", "password"}}, plain},
+		{"password,name\n#p,a", Options{}, []access.Spec{{Name: "a", Password: "#p"}}},
+		{"name,password\nuser,pass", Options{}, []access.Spec{{Name: "user", Password: "pass"}}},
+		{"a,p:w\nuser,x", Options{Columns: []string{"name", "password"}}, append(plain[:1:1], access.Spec{Name: "user", Password: "x"})},
+		{"name,password,publish\na,p,\"x\n#\"", Options{}, []access.Spec{{Name: "a", Password: "p", Publish: []string{"x", "#"}}}},
 		{"name\na", Options{NoPassword: true}, []access.Spec{{Name: "a", NoPassword: true}}},
 	} {
 		if f, err := Read(strings.NewReader(c.text), c.options); err != nil || !reflect.DeepEqual(f.Users, c.want) {
@@ -68,6 +76,9 @@ func TestFaultsNameTheLineAndNoSecret(t *testing.T) {
 		"name,password,publish\na,secret,x/#/y": "line 2: publish:",
 		"a:" + hash + "\nb:secret":              "line 2: no hash follows",
 		"a:" + hash + "\nsecret":                "line 2: expected name:password",
+		"name,password\na,$apr1$secret$x":       "line 2: password_hash:",
+		"a:{SHA}secret":                         "line 1: password_hash:",
+		"name,password,enabled\na,secret,no":    "line 2: enabled: a user cannot be disabled",
 		"a:$7$101$secret":                       "line 1: password_hash:",
 	} {
 		if _, err := Read(strings.NewReader(text), Options{}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
