@@ -37,6 +37,17 @@ func TestBenchRunsEveryWorkloadAndLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestBenchTakesAToken(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, embeddedSpool)
+	b.api().ok("PUT", "/v1/users/app", `{"password": "pw", "publish": ["#"], "subscribe": ["#"], "create_queues": ["bench-*"]}`)
+	token := b.as("app", "pw").ok("POST", "/v1/users/app/tokens", "").get("token").Str
+	run := []string{"bench", "stream", "--duration", "50ms", "--window", "8", "--lost-after", "1m", "--mqtt", b.mqtt}
+	cli{b: b}.ok(append(run, "--token", token)...)
+	cli{b: b, env: []string{"SLUICE_TOKEN=" + token}}.ok(run...)
+	cli{b: b, env: []string{"SLUICE_TOKEN=" + token}}.fails(4, "wrong user name or password", append(run, "--user", "app", "--password", "old")...)
+}
+
 func TestBenchFailsOnLoss(t *testing.T) {
 	t.Parallel()
 	// A session this small drops most of a backlog.

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -23,7 +24,7 @@ import (
 
 type options struct {
 	target
-	server        string
+	server, token string
 	generic, json bool
 	// override holds what replaces each workload's own figures, where it is not 0.
 	override workload
@@ -59,6 +60,7 @@ With --generic, persistent sessions stand in for it. The suite features needs Sl
 	flags.BoolVar(&o.generic, "generic", false, "use MQTT alone, for a broker other than Sluice")
 	flags.StringVar(&o.user, "user", "", "the `NAME` to log in with (SLUICE_USER)")
 	flags.StringVar(&o.password, "password", "", "that user's `PASSWORD` (SLUICE_PASSWORD)")
+	flags.StringVar(&o.token, "token", "", "an API `TOKEN` or JWT, in place of user and password (SLUICE_TOKEN)")
 	flags.DurationVar(&o.duration, "duration", 3*time.Second, "how long each workload publishes")
 	flags.DurationVar(&o.lostAfter, "lost-after", 10*time.Second, "the silence after which what has not arrived is lost")
 	flags.IntVar(&o.override.depth, "depth", 0, "fill the queue with `N` messages first, and keep it that deep")
@@ -89,7 +91,7 @@ func (o *options) run(ctx context.Context, names []string, out io.Writer) (err e
 	if err != nil {
 		return err
 	}
-	o.user, o.password = cmp.Or(o.user, os.Getenv("SLUICE_USER")), cmp.Or(o.password, os.Getenv("SLUICE_PASSWORD"))
+	o.chooseLogin()
 	if !o.generic {
 		if o.api, err = client.New(cmp.Or(o.server, defaultServer), o.user, o.password); err != nil {
 			return err
@@ -119,6 +121,17 @@ func (o *options) run(ctx context.Context, names []string, out io.Writer) (err e
 		}
 	}
 	return err
+}
+
+// chooseLogin keeps the environment's token from another broker, and from a run that names a user.
+func (o *options) chooseLogin() {
+	if o.user == "" && !o.generic {
+		o.token = cmp.Or(o.token, os.Getenv("SLUICE_TOKEN"))
+	}
+	o.user, o.password = cmp.Or(o.user, os.Getenv("SLUICE_USER")), cmp.Or(o.password, os.Getenv("SLUICE_PASSWORD"))
+	if token := strings.TrimSpace(o.token); token != "" { // Both protocols take it as a password, with any name.
+		o.user, o.password = cmp.Or(o.user, "token"), token
+	}
 }
 
 // adjust puts the flags' figures into a workload.

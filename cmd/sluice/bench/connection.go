@@ -61,7 +61,7 @@ func connect(socket net.Conn, l login, bufferSize int) (*connection, error) {
 		return nil, errMalformed
 	}
 	if body[1] != 0 {
-		return nil, fmt.Errorf("the broker refused the connection with code %#x; check --user and --password", body[1])
+		return nil, fmt.Errorf("the broker refused the connection with code %#x; check --user and --password, or --token", body[1])
 	}
 	answer := c.packet(packets.Connack)
 	if err := answer.ConnackDecode(body); err != nil {
