@@ -146,3 +146,19 @@ func TestEndlessInputStaysUnderAMemoryCap(t *testing.T) {
 		t.Logf("peak memory: %d kB", peakKB)
 	}, "--max-inflight-bytes", "4MiB")
 }
+
+func TestAnMQTTClientThatReadsNothingIsClosed(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux can tell")
+	}
+	bothSpools(t, func(t *testing.T, b *broker) {
+		b.api().putQueue("q", "")
+		watcher := b.dial5().Connect("watcher").Subscribe("gone", 1)
+		// It has no keep-alive and the queue no ack_timeout, so nothing else would end it.
+		b.dial5().Connect("stalled", mqtttest.Will("gone", "stalled", 0)).Subscribe("$queue/q", 1)
+		b.api().ok("POST", "/v1/queues/q/messages", strings.Repeat("x", 12<<20))
+		watcher.Consume("stalled")
+		b.api().awaitStats("q", func(s queueStats) bool { return s.Consumers == 0 && s.Depth == 1 && s.Dispatched == 0 })
+		watcher.Ping()
+	}, "--client-timeout", "1s")
+}
