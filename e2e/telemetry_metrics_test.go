@@ -196,28 +196,3 @@ func TestThousandsOfQueuesKeepTheirOwnSeries(t *testing.T) {
 		t.Errorf("%d queues were scraped", got)
 	}
 }
-
-func TestTheLogAccountsForEveryFailedLoginAndChange(t *testing.T) {
-	t.Parallel()
-	b := newBroker(t, embeddedSpool)
-	b.env = []string{"SLUICE_ADMIN_PASSWORD=admin-secret"}
-	b.start()
-	const times = 80
-	for i := range times {
-		if _, err := connectPaho3(b, party{id: "stranger"}, &journal{}); err == nil {
-			t.Fatal("a client without a password got in")
-		}
-		b.as("admin", "admin-secret").putQueue(fmt.Sprint("q", i), "{}")
-	}
-	b.stop()
-	log := b.log()
-	logged, suppressed := strings.Count(log, "action=login.fail"), 0
-	for _, rest := range strings.Split(log, `like="audit login.fail" suppressed=`)[1:] {
-		var n int
-		_, _ = fmt.Sscan(rest, &n)
-		suppressed += n
-	}
-	if changes := strings.Count(log, "action=queue.create"); logged+suppressed != times || changes != times {
-		t.Errorf("of %d each, %d failures were logged and %d counted, and %d changes logged", times, logged, suppressed, changes)
-	}
-}

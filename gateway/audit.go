@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"errors"
 	"log/slog"
 	"maps"
 	"reflect"
@@ -10,7 +9,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway/access"
-	"github.com/sluice/sluice/gateway/message"
 )
 
 // actor is who an audit line is about. No user's name has a colon, so none can pass for these three.
@@ -67,18 +65,6 @@ func (c *Caller) audited(err error, action, target string, more ...slog.Attr) er
 		c.b.audit(slog.LevelInfo, c.actor(), auditLine{action, access.Qualify(c.Tenant(), target), more})
 	}
 	return err
-}
-
-func (b *broker) auditLogin(c Credentials, err error) {
-	// A browser's first request has no credentials, and a busy broker has judged none.
-	if errors.Is(err, errNoCredentials) && c.Client+c.Password == "" || message.CodeOf(err) == message.Unavailable {
-		return
-	}
-	line := auditLine{"login.fail", "http", []slog.Attr{slog.Any("reason", err)}}
-	if c.Client != "" {
-		line.target, line.more = "mqtt", append(line.more, slog.String("client", access.Loggable(c.Client)))
-	}
-	b.audit(slog.LevelWarn, actor{user: access.Loggable(c.User), address: c.Address}, line)
 }
 
 // audit records a change that is stored, and not yet installed.

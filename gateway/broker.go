@@ -32,6 +32,7 @@ type broker struct {
 	tenants  tenants
 	sessions sessions
 	subjects subjects
+	failures failureCounts
 
 	alerts    alertBoard
 	undertake undertaker
@@ -60,6 +61,7 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 	b.workers.Go(b.announceAlerts)
 	b.workers.Go(b.keepSessions)
 	b.workers.Go(b.keepSubjects)
+	b.workers.Go(b.auditFailureCounts)
 	return b, nil
 }
 

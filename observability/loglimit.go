@@ -15,7 +15,6 @@ const (
 	// Messages past a window's first mostMessages share one allowance.
 	mostMessages  = 200
 	otherMessages = "(various)"
-	failedLogin   = "login.fail"
 )
 
 // logLimit counts the lines of a window, which begins with its first line.
@@ -67,23 +66,11 @@ type limited struct {
 }
 
 func (h limited) Handle(ctx context.Context, r slog.Record) error {
-	text, limits := r.Message, true
-	if strings.HasPrefix(text, "audit") {
-		// No audit line may be lost, but for those of failed logins, which anyone can cause.
-		text, limits = "audit "+failedLogin, hasAction(&r, failedLogin)
-	}
-	if !limits || h.limit.allows(text) {
+	// No audit line may be lost. Those that anyone can cause are bounded where they are made.
+	if r.Message == "audit" || h.limit.allows(r.Message) {
 		return h.Handler.Handle(ctx, r)
 	}
 	return nil
-}
-
-func hasAction(r *slog.Record, action string) (has bool) {
-	r.Attrs(func(a slog.Attr) bool {
-		has = a.Key == "action" && a.Value.String() == action
-		return !has
-	})
-	return has
 }
 
 func (h limited) WithAttrs(attrs []slog.Attr) slog.Handler {

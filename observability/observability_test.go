@@ -141,15 +141,14 @@ func TestTheLogIsLimitedByMessage(t *testing.T) {
 			log.With("client", i).Info("storm")
 			log.Warn(fmt.Sprint("handshake error from 127.0.0.1:", i))
 			log.Info("audit", "action", "queue.create")
-			log.Warn("audit", "action", failedLogin)
 		}
 		log.Info("rare")
 		time.Sleep(logWindow)
 		synctest.Wait()
 		log.Info("storm")
 		for text, want := range map[string]int{
-			"msg=storm": linesPerWindow + 1, `msg="handshake`: linesPerWindow, "action=login.fail": linesPerWindow,
-			"action=queue.create": 1000, "msg=rare": 1, fmt.Sprint("suppressed=", 1000-linesPerWindow): 3,
+			"msg=storm": linesPerWindow + 1, `msg="handshake`: linesPerWindow,
+			"action=queue.create": 1000, "msg=rare": 1, fmt.Sprint("suppressed=", 1000-linesPerWindow): 2,
 		} {
 			if got := strings.Count(out.String(), text); got != want {
 				t.Errorf("%s is there %d times, want %d", text, got, want)

@@ -22,7 +22,9 @@ const (
 )
 
 var (
-	errWrongPassword = message.Errorf(message.Unauthenticated, "wrong user name or password")
+	// ErrWrongPassword is the verdict of a hash. A repeat of that guess reads the same, and costs none.
+	ErrWrongPassword = message.Errorf(message.Unauthenticated, "wrong user name or password")
+	errWrongAgain    = message.Errorf(message.Unauthenticated, "%v", ErrWrongPassword)
 	errGuessing      = message.Errorf(message.RateLimited, "too many wrong passwords for this user name from this address; try again in %v", guessPeriod)
 	errHashingBusy   = message.Errorf(message.Unavailable, "too many logins at once; try again shortly")
 )
@@ -70,7 +72,7 @@ func (v *Verifier) Login(ctx context.Context, u *User, a Attempt) error {
 		return errHashingBusy
 	}
 	if p.settle(g, right); !right {
-		return errWrongPassword
+		return ErrWrongPassword
 	}
 	return nil
 }
@@ -80,15 +82,21 @@ type guess struct{ address, name, source, whole uint64 }
 
 var guessSeed = maphash.MakeSeed()
 
+// HostOf returns the machine at an address, which may have a port. For IPv6
+// that is its /64, since one machine commonly has all of it.
+func HostOf(address string) netip.Addr {
+	host, _ := netip.ParseAddr(address)
+	if withPort, err := netip.ParseAddrPort(address); err == nil {
+		host = withPort.Addr()
+	}
+	if host = host.Unmap(); host.Is6() {
+		return netip.PrefixFrom(host, 64).Masked().Addr()
+	}
+	return host
+}
+
 func guessOf(a Attempt, claim proof) guess {
-	address, _ := netip.ParseAddr(a.Address)
-	if withPort, err := netip.ParseAddrPort(a.Address); err == nil {
-		address = withPort.Addr()
-	}
-	if address = address.Unmap(); address.Is6() { // one host commonly has a whole /64
-		address = netip.PrefixFrom(address, 64).Masked().Addr()
-	}
-	g := guess{address: maphash.Comparable(guessSeed, address), name: maphash.String(guessSeed, a.Name)}
+	g := guess{address: maphash.Comparable(guessSeed, HostOf(a.Address)), name: maphash.String(guessSeed, a.Name)}
 	g.source = g.address ^ g.name
 	g.whole = g.source ^ binary.BigEndian.Uint64(claim[:])
 	return g
@@ -135,7 +143,7 @@ func (p *period) begin(g guess) (suspect bool, _ error) {
 	defer p.mu.Unlock()
 	switch wrong, repeated := p.wrong[g.whole]; {
 	case wrong:
-		return false, errWrongPassword
+		return false, errWrongAgain
 	case repeated:
 	case p.counts[g.source] >= p.limit:
 		return false, errGuessing

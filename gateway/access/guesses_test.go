@@ -22,8 +22,9 @@ func TestGuessingBarsOneNameAtOneAddress(t *testing.T) {
 				t.Errorf("%s: %v, want %v", what, err, want)
 			}
 		}
+		expect("a device with an old password", a, "old", "[2001:db8::1]:1", ErrWrongPassword)
 		for range 10 {
-			expect("a device with an old password", a, "old", "[2001:db8::1]:1", errWrongPassword)
+			expect("its next try", a, "old", "[2001:db8::1]:1", errWrongAgain)
 		}
 		expect("its neighbour", a, "right", "[2001:db8::1]:2", nil)
 
