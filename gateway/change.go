@@ -61,6 +61,9 @@ func (t *tenant) apply(edit func(*change) error) error {
 	if err := edit(c); err != nil || len(c.tenants)+len(c.users)+len(c.queues)+len(c.webhooks) == 0 {
 		return err
 	}
+	if err := c.checkTenantRoom(); err != nil {
+		return err
+	}
 	c.addTenants()
 	if err := c.withdraw(c.editedUsers()); err != nil {
 		return err

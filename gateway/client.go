@@ -81,6 +81,9 @@ func (c *Caller) Connect(request Connection, peer Peer) (*Client, error) {
 			return nil, err
 		}
 	}
+	if err := c.checkRoomForSession(request); err != nil {
+		return nil, err
+	}
 	if err := c.takeSeat(); err != nil {
 		return nil, err
 	}

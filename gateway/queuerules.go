@@ -211,21 +211,37 @@ func (c *change) checkDeadQueue(s *standing, spec *queueSpec) error {
 	return c.checkCreation(s, "dead_queue", name)
 }
 
-// checkCycle follows spec's dead messages, also through queues that would be made on first need.
+// checkCycle follows spec's dead messages, also through queues that would be made
+// on first need, and to where they would go after a revocation.
 func (c *change) checkCycle(spec *queueSpec) error {
 	const longestChain = 200
-	name := spec.deadQueueName()
-	for next, steps := name, 0; queueNamePattern.MatchString(next); steps++ {
-		if next == spec.Name || steps == longestChain {
-			return message.BadField("dead_queue", "dead messages would go round in a cycle through %s", name)
+	seen := map[string]bool{}
+	for ahead := spec.deadQueueNames(); len(ahead) > 0; ahead = ahead[1:] {
+		next := ahead[0]
+		if seen[next] || !queueNamePattern.MatchString(next) {
+			continue
+		}
+		if next == spec.Name {
+			return message.BadField("dead_queue", "dead messages would go round in a cycle through %s, now or once a dead_queue that a user named falls back to its default", spec.deadQueueName())
 		}
 		if q := c.queue(next); q != nil {
-			next = q.deadQueueName()
+			seen[next], ahead = true, append(ahead, q.deadQueueNames()...)
 		} else {
-			next += deadSuffix
+			ahead = append(ahead, next+deadSuffix)
+		}
+		if len(seen) > longestChain {
+			return message.BadField("dead_queue", "dead messages would pass through more than %d queues", longestChain)
 		}
 	}
 	return nil
+}
+
+// deadQueueNames includes the default, if a revocation may bring it back.
+func (s *queueSpec) deadQueueNames() []string {
+	if s.DeadAuthor != 0 {
+		return []string{s.deadQueueName(), s.Name + deadSuffix}
+	}
+	return []string{s.deadQueueName()}
 }
 
 // passOnAccess keeps an automatic dead message queue as open as its origin,

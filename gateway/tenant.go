@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/gateway/access"
-	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/retained"
 	"github.com/sluice/sluice/topics"
@@ -164,13 +163,13 @@ func (c *Caller) takeSeat() error {
 		return nil
 	}
 	t.connections.Add(-1)
-	return message.Errorf(message.QuotaExceeded, "the tenant is at its max_connections, %d; close one, or have the limit raised", limit)
+	return tenantFull("max_connections", int(limit), "close one")
 }
 
 // checkRoomForQueue is for one who manages the catalogue.
 func (t *tenant) checkRoomForQueue() error {
 	if limit := t.limits().MaxQueues; limit > 0 && len(t.queues) >= limit {
-		return message.Errorf(message.QuotaExceeded, "the tenant is at its max_queues, %d; delete one, or have the limit raised", limit)
+		return tenantFull("max_queues", limit, "delete one")
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ type TenantInfo struct {
 type TenantStats struct {
 	Users       int   `json:"users"`
 	Connections int64 `json:"connections"`
+	Sessions    int   `json:"sessions" doc:"MQTT sessions, connected or not."`
 	Queues      int   `json:"queues"`
 	Webhooks    int   `json:"webhooks"`
 	Retained    int   `json:"retained" doc:"Retained messages."`
@@ -55,6 +56,10 @@ func (b *broker) describeTenants(list []*tenant) ([]TenantInfo, error) {
 	if err != nil {
 		return nil, err
 	}
+	sessions := make([]int, len(list))
+	for i, t := range list {
+		sessions[i] = t.countSessions()
+	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	users := map[*tenant]int{}
@@ -64,7 +69,8 @@ func (b *broker) describeTenants(list []*tenant) ([]TenantInfo, error) {
 	infos := make([]TenantInfo, len(list))
 	for i, t := range list {
 		infos[i] = TenantInfo{t.limits(), TenantStats{
-			Users: users[t], Connections: t.connections.Load(), Queues: len(t.queues), Webhooks: len(t.webhooks), Retained: t.retained.Len(), Bytes: held[i],
+			Users: users[t], Connections: t.connections.Load(), Sessions: sessions[i], Queues: len(t.queues),
+			Webhooks: len(t.webhooks), Retained: t.retained.Len(), Bytes: held[i],
 		}}
 	}
 	return infos, nil

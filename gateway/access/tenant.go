@@ -14,6 +14,9 @@ type Tenant struct {
 	Name           string     `json:"name,omitempty" doc:"1 to 64 of A-Z a-z 0-9 . _ -"`
 	MaxConnections int64      `json:"max_connections" doc:"The most MQTT connections at once; 0 is no limit."`
 	MaxQueues      int        `json:"max_queues" doc:"The most named queues; 0 is no limit."`
+	MaxUsers       int        `json:"max_users" doc:"The most users; 0 is no limit."`
+	MaxWebhooks    int        `json:"max_webhooks" doc:"The most webhooks; 0 is no limit."`
+	MaxSessions    int        `json:"max_sessions" doc:"The number of MQTT sessions, connected or not, at which new persistent ones are refused; 0 is no limit."`
 	MaxBytes       units.Size `json:"max_bytes" doc:"The most bytes in queues, sessions and retained messages together; 0 is no limit."`
 }
 
@@ -25,7 +28,8 @@ func (t Tenant) Check() error {
 		}
 		return nil
 	}
-	return cmp.Or(CheckTenantName("name", t.Name), negative("max_connections", t.MaxConnections), negative("max_queues", int64(t.MaxQueues)))
+	return cmp.Or(CheckTenantName("name", t.Name), negative("max_connections", t.MaxConnections), negative("max_queues", int64(t.MaxQueues)),
+		negative("max_users", int64(t.MaxUsers)), negative("max_webhooks", int64(t.MaxWebhooks)), negative("max_sessions", int64(t.MaxSessions)))
 }
 
 var tenantPattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,64}$`)

@@ -72,6 +72,9 @@ func addLimitFlags(command *cobra.Command) *access.Tenant {
 	limits, flags := &access.Tenant{}, command.Flags()
 	flags.Int64Var(&limits.MaxConnections, "max-connections", 0, "the most MQTT connections at once; 0 is no limit")
 	flags.IntVar(&limits.MaxQueues, "max-queues", 0, "the most named queues; 0 is no limit")
+	flags.IntVar(&limits.MaxUsers, "max-users", 0, "the most users; 0 is no limit")
+	flags.IntVar(&limits.MaxWebhooks, "max-webhooks", 0, "the most webhooks; 0 is no limit")
+	flags.IntVar(&limits.MaxSessions, "max-sessions", 0, "the number of MQTT sessions at which new persistent ones are refused; 0 is no limit")
 	flags.Var(sizeFlag{&limits.MaxBytes}, "max-bytes", "the most bytes in queues, sessions and retained messages; 0 is no limit")
 	return limits
 }
@@ -103,7 +106,10 @@ func updateTenant() *cobra.Command {
 	}
 	limits := addLimitFlags(command)
 	command.RunE = run(func(s *session, args []string) error {
-		changes := map[string]int64{"max_connections": limits.MaxConnections, "max_queues": int64(limits.MaxQueues), "max_bytes": int64(limits.MaxBytes)}
+		changes := map[string]int64{
+			"max_connections": limits.MaxConnections, "max_queues": int64(limits.MaxQueues), "max_bytes": int64(limits.MaxBytes),
+			"max_users": int64(limits.MaxUsers), "max_webhooks": int64(limits.MaxWebhooks), "max_sessions": int64(limits.MaxSessions),
+		}
 		maps.DeleteFunc(changes, func(name string, _ int64) bool { return !command.Flag(strings.ReplaceAll(name, "_", "-")).Changed })
 		if len(changes) == 0 {
 			return misuse(command, "give a limit to change")
@@ -123,12 +129,12 @@ func usage[T ~int | ~int64](amount, limit T) string {
 }
 
 func (s *session) printTenants(tenants ...gateway.TenantInfo) {
-	list(s.output, tenants, "No tenants. Add one with: sluice tenant create NAME", "NAME,USERS,CONNECTIONS,QUEUES,BYTES,RETAINED,WEBHOOKS",
+	list(s.output, tenants, "No tenants. Add one with: sluice tenant create NAME", "NAME,USERS,CONNECTIONS,SESSIONS,QUEUES,BYTES,RETAINED,WEBHOOKS",
 		func(t gateway.TenantInfo) []any {
 			has := t.Stats
 			return []any{
-				t.Name, has.Users, usage(has.Connections, t.MaxConnections), usage(has.Queues, t.MaxQueues),
-				usage(units.Size(has.Bytes), t.MaxBytes), has.Retained, has.Webhooks,
+				t.Name, usage(has.Users, t.MaxUsers), usage(has.Connections, t.MaxConnections), usage(has.Sessions, t.MaxSessions),
+				usage(has.Queues, t.MaxQueues), usage(units.Size(has.Bytes), t.MaxBytes), has.Retained, usage(has.Webhooks, t.MaxWebhooks),
 			}
 		})
 }

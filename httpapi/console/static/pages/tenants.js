@@ -18,7 +18,7 @@ const tenants = {
     { title: 'Go to', cell: ({ name }) => h('a', { href: link([], { tenant: name }) }, 'Its queues') },
   ],
   empty: (adding) => emptyState('No tenants yet', h('p', 'A tenant has users, topics and queues of its own, and sees nothing of any other.'), adding),
-  groups: [{ names: ['name'] }, { title: 'Limits', about: '0 is no limit', names: ['max_connections', 'max_queues', 'max_bytes'] }],
+  groups: [{ names: ['name'] }, { title: 'Limits', about: '0 is no limit', names: ['max_connections', 'max_sessions', 'max_users', 'max_queues', 'max_webhooks', 'max_bytes'] }],
   deletion: 'It must be empty. To delete it with all that it has, run sluice tenant delete with --force.',
 };
 
