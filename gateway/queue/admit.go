@@ -51,7 +51,8 @@ func (q *Queue) Unreserve(size int64) {
 
 // taken is the room that is held or promised.
 func (q *Queue) taken() (messages, bytes int64) {
-	return q.depth + q.reserved, q.bytes + q.reservedBytes
+	messages, bytes = q.own()
+	return messages + q.reserved, bytes + q.reservedBytes
 }
 
 func (q *Queue) judge(a *Arrival) (Verdict, error) {
@@ -83,7 +84,7 @@ func (q *Queue) judge(a *Arrival) (Verdict, error) {
 			return Skip, nil
 		}
 		return Never, message.Errorf(message.QuotaExceeded, "the message is larger than the whole quota of queue %s, %v", q.Name, s.Quota)
-	case s.LowPriorityLimit != nil && q.depth >= *s.LowPriorityLimit && a.Message.Priority() < s.LowPriorityBelow:
+	case s.LowPriorityLimit != nil && q.depth-q.copies.count >= *s.LowPriorityLimit && a.Message.Priority() < s.LowPriorityBelow:
 		if skips {
 			return Skip, nil
 		}
@@ -143,7 +144,7 @@ func (q *Queue) fits(a *Arrival, size int64) bool {
 		return true
 	}
 	if q.Settings.Overflow == OverflowRing {
-		messages, bytes = q.open, q.openBytes
+		messages, bytes = q.open-q.copies.open, q.openBytes-q.copies.openBytes
 		if t := q.findSide(limbo); t != nil {
 			messages, bytes = messages+t.log.Count(), bytes+t.log.Bytes()
 		}
@@ -213,7 +214,7 @@ func (q *Queue) Enqueue(a *Arrival, verdict Verdict, seq uint64) {
 
 // makeRoom drops what a ring has too much of.
 func (q *Queue) makeRoom() {
-	for q.Settings.Overflow == OverflowRing && !q.within(q.depth, q.bytes) && q.dropOldest() {
+	for q.Settings.Overflow == OverflowRing && !q.within(q.own()) && q.dropOldest() {
 		if q.Session {
 			q.noteDiscard()
 		}

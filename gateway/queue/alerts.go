@@ -107,9 +107,10 @@ func (q *Queue) keepRaised(kind AlertKind, condition bool, raised, cleared strin
 
 func (q *Queue) checkAlerts() {
 	s, a := q.Settings, &q.alerts
-	share := units.ShareOf(q.bytes, int64(s.Quota))
+	messages, bytes := q.own()
+	share := units.ShareOf(bytes, int64(s.Quota))
 	if s.MaxMessages > 0 {
-		share = max(share, units.ShareOf(q.depth, s.MaxMessages))
+		share = max(share, units.ShareOf(messages, s.MaxMessages))
 	}
 	watch(q, AlertQuota, s.Alerts.Quota, share, "the queue became %v full")
 	watch(q, AlertDepth, s.Alerts.Depth, q.depth, "the depth reached %d")
@@ -122,7 +123,7 @@ func (q *Queue) checkAlerts() {
 	watch(q, AlertAge, s.Alerts.Age, units.Duration(age), "the oldest message's age reached %v")
 	share = 0
 	if s.LowPriorityLimit != nil {
-		share = units.ShareOf(q.depth, *s.LowPriorityLimit)
+		share = units.ShareOf(messages, *s.LowPriorityLimit)
 	}
 	watch(q, AlertLowPriority, s.Alerts.LowPriority, share, "the depth reached %v of low_priority_limit")
 

@@ -20,7 +20,9 @@ func (q *Queue) Browse(b Browse) Page {
 	if b.Through != 0 {
 		through = b.Through
 	}
-	if b.ID != (message.ID{}) { // a message lies at its own stamp, unless it was moved or came from another node
+	if b.History {
+		from, through = max(from, b.ID.Stamp), cmp.Or(b.Through, store.End)
+	} else if b.ID != (message.ID{}) { // a message lies at its own stamp, unless it was moved or came from another node
 		from, through = max(from, b.ID.Stamp), min(through, max(b.ID.Stamp, min(q.restamped, b.ID.Stamp+q.drift)))
 	}
 	var heads btree.Map[uint64, *track]
@@ -29,7 +31,7 @@ func (q *Queue) Browse(b Browse) Page {
 			heads.Set(e.Seq, t)
 		}
 	}
-	wanted := q.browsed(b.Dead)
+	wanted := q.browsed(b)
 	if len(wanted) > 1 {
 		for _, t := range wanted {
 			t.log.Want(max(from, t.log.First()))
@@ -58,9 +60,15 @@ func (q *Queue) Browse(b Browse) Page {
 	return page
 }
 
-func (q *Queue) browsed(dead bool) (tracks []*track) {
+func (q *Queue) browsed(b Browse) (tracks []*track) {
+	if b.History {
+		if q.historyFootprint > 0 {
+			tracks = append(tracks, q.history)
+		}
+		return tracks
+	}
 	for _, t := range q.tracks {
-		if t.log.Count() > 0 && (!dead || t.role == limbo) {
+		if t.log.Count() > 0 && (!b.Dead || t.role == limbo) {
 			tracks = append(tracks, t)
 		}
 	}
@@ -72,7 +80,7 @@ func (q *Queue) item(t *track, e *store.Entry) Item {
 	history := q.historyOf(e)
 	item := Item{
 		Location: Location{t.log.ID, e.Seq}, Message: e.Message, Key: q.Settings.key.of(e.Message),
-		Partition: -1, State: Pending, ExpiresAt: e.Expires,
+		Partition: -1, State: Pending, ExpiresAt: e.Expires, Arrived: e.Arrived(),
 		Deliveries: history.deliveries, Failures: history.failures, LastError: history.lastError,
 	}
 	if count := q.Settings.Partitions; count > 0 {
@@ -83,6 +91,8 @@ func (q *Queue) item(t *track, e *store.Entry) Item {
 		item.State = Dispatched
 	case t.role == limbo:
 		item.State = Dying
+	case t.role == acked:
+		item.State = Acked
 	case t.role != lane || history.due != 0:
 		item.State = Delayed
 	}

@@ -197,6 +197,8 @@ type Browse struct {
 	ID message.ID
 	// Dead picks the messages that wait to move to the dead message queue.
 	Dead bool
+	// History picks the acked messages that are kept, in the order of their acks.
+	History bool
 }
 
 // Page is a bounded step of a browse; it may be empty and still not the last.
@@ -223,6 +225,7 @@ const (
 	Dispatched State = "dispatched"
 	Delayed    State = "delayed"
 	Dying      State = "dying"
+	Acked      State = "acked"
 )
 
 // Item is a message as it lies in a queue.
@@ -230,6 +233,8 @@ type Item struct {
 	Location
 	Message *message.Message
 	Key     string
+	// Arrived is the position at which it entered the queue.
+	Arrived uint64
 	// Partition is -1 on a queue without partitions.
 	Partition            int
 	State                State

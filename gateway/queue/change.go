@@ -59,8 +59,10 @@ func (q *Queue) Change(s *Settings) {
 		q.keepShape(old.shape())
 	}
 	if s.Access != old.Access || s.Partitions != old.Partitions {
-		q.reshapeBy = q.env.Now + int64(s.HandoffTimeout)
-		q.choresAt = q.env.Now
+		q.awaitOpen()
+	}
+	if s.Retention == 0 {
+		q.dropHistory()
 	}
 	for _, c := range slices.Clone(q.consumers) {
 		if err := q.checkConsumer(&c.ConsumerOptions); err != nil && !c.keepsFilterFor(s) {

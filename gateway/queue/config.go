@@ -109,6 +109,7 @@ type Config struct {
 	Durable     bool           `json:"durable" doc:"Whether the queue and its messages survive a restart."`
 	Persistence Persistence    `json:"persistence" enum:"as-published,always,never" doc:"Overrides whether a publisher waits for the disk."`
 	DedupWindow units.Duration `json:"dedup_window" doc:"How long a message id is remembered; 0 turns deduplication off."`
+	Retention   units.Duration `json:"retention" doc:"How long acked messages are kept for replay, in the room that the quota leaves; 0 keeps none."`
 	Alerts      Thresholds     `json:"alerts" doc:"The levels at which alerts are raised and cleared."`
 
 	Push *endpoint.Config `json:"push" group:"true" doc:"Posts each message to a URL; null is off. Only admins set or change it."`

@@ -83,7 +83,7 @@ func (c *candidate) pass() {
 // next finds what an audience should be sent from a partition. It gives up
 // early when the queue is tired.
 func (q *Queue) next(a *audience, p *partition) (candidate, bool) {
-	for _, t := range p.lanes {
+	for _, t := range q.lanesOf(p) {
 		c := candidate{track: t, cursor: t.cursorOf(a)}
 		for {
 			if q.env.Tired() {

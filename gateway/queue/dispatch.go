@@ -48,10 +48,10 @@ func (a *audience) unlistFirst() *consumer {
 func (q *Queue) paused() bool {
 	s := q.Settings
 	// The order of these types holds only once every message is stored in its new lane.
-	reordering := (s.Type == Sorted || s.Type == Priority) && (len(q.layouts) > 1 || !q.stored(q.relaid))
+	reordering := s.reorders() && (len(q.layouts) > 1 || !q.stored(q.relaid))
 	// What a former max_redeliveries withheld must not be overtaken.
 	overtaking := !s.atMostOnce() && len(q.withheld)+len(q.releasing) > 0
-	return !s.Outgoing || q.reshapeBy != 0 || reordering || overtaking || q.frozen() || !q.stored(q.follower.thawed)
+	return !s.Outgoing || q.reshapeBy != 0 || reordering || overtaking || q.replay.prepares() || q.frozen() || !q.stored(q.follower.thawed)
 }
 
 func (q *Queue) dispatch() {
@@ -117,14 +117,14 @@ func (q *Queue) dispatchInTurn() {
 		case q.sendNext(c, p):
 			q.list(turn.unlistFirst())
 		case !c.draining && !c.stopped:
-			turn.dry = !p.hasRequeued(turn)
+			turn.dry = !q.hasRequeued(p, turn)
 		}
 	}
 }
 
 // hasRequeued reports whether looking at one lane has freed a key in another.
-func (p *partition) hasRequeued(a *audience) bool {
-	return slices.ContainsFunc(p.lanes, func(t *track) bool {
+func (q *Queue) hasRequeued(p *partition, a *audience) bool {
+	return slices.ContainsFunc(q.lanesOf(p), func(t *track) bool {
 		c := t.cursorOf(a)
 		return len(c.starved) > 0 || c.again != nil && c.again.Len() > 0
 	})
@@ -199,8 +199,7 @@ func (q *Queue) takeOff(c *consumer, f *flight, history past) {
 	c.open[e.Seq], c.served = *f, q.served
 	c.alone = history.suspect() && len(c.open) == 1
 	c.openBytes += int64(e.Size)
-	q.openBytes += int64(e.Size)
-	q.open++
+	q.countOpen(f.track, 1, e)
 	q.flights++
 	if p := f.track.partition; !f.stray {
 		p.open++

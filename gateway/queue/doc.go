@@ -10,6 +10,9 @@
 //	      lane of a former layout ──┘      ▼ Reject, exhausted, expired
 //	                                     limbo ──► the dead message queue
 //
+// With retention an ack copies the message to a history, from which a replay
+// copies it into a lane again.
+//
 // A driver calls whatever methods it needs and then [Queue.Run], which
 // delivers. It also runs a queue at [Queue.WakeAt] and after [Queue.Committed].
 package queue

@@ -63,6 +63,7 @@ func (q *Queue) HandOver(reason error) []Claim {
 	for _, d := range q.dedup {
 		d.table.Release()
 	}
+	q.releaseHistory()
 	q.store.Release()
 	q.dirty = false
 	return claims
@@ -177,8 +178,8 @@ func (q *Queue) reopen(c *consumer, o Open) {
 	q.takeOff(c, &f, history)
 	c.handed = c.served
 	if current := q.layout().partitions; p.index >= len(current) || current[p.index] != p {
-		q.pinned, q.reshapeBy = true, q.env.Now+int64(s.HandoffTimeout)
-		q.choresAt = store.Sooner(q.choresAt, q.reshapeBy)
+		q.pinned = true
+		q.awaitOpen()
 	}
 }
 

@@ -10,7 +10,7 @@ type Holdings struct {
 	// Retained is the [Footprint] of the retained messages. Any goroutine may change it.
 	Retained atomic.Int64
 
-	held, sessionBytes, sessionsHolding int64
+	held, sessionBytes, sessionsHolding, history int64
 }
 
 // Held is the [Footprint] of every queue's messages, and of the retained ones.

@@ -62,6 +62,10 @@ func (q *Queue) laneFor(m *message.Message, first int) *track {
 	if q.Settings.Type == Priority {
 		priority = m.Priority()
 	}
+	return q.laneAt(m, priority, first)
+}
+
+func (q *Queue) laneAt(m *message.Message, priority, first int) *track {
 	for i := first; ; i++ {
 		l, index, current := q.layouts[i], 0, i == len(q.layouts)-1
 		if l.count > 1 {
@@ -90,11 +94,22 @@ func (q *Queue) advance(from *track, e *store.Entry, first int) {
 	moved, history := *e, q.historyOf(e)
 	q.take(from, e)
 	moved.Due = 0
-	to := q.laneFor(moved.Message, first)
+	var to *track
+	if from.replays() {
+		to = q.laneAt(moved.Message, replayPriority, first)
+	} else {
+		to = q.laneFor(moved.Message, first)
+	}
 	at := q.put(to, moved, q.env.Stamp())
 	if history != (past{}) {
 		q.saveNote(q.newNote(to, at, moved.Message), history)
 	}
+}
+
+// awaitOpen pauses deliveries until nothing is open, and then reshapes.
+func (q *Queue) awaitOpen() {
+	q.reshapeBy = q.env.Now + int64(q.Settings.HandoffTimeout)
+	q.choresAt = store.Sooner(q.choresAt, q.reshapeBy)
 }
 
 // reshape puts a new access or partition count to work. Nothing may be open.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -33,11 +34,17 @@ type Node struct {
 	Sessions, Temporaries Tally
 
 	arrivals []arrival
+	// keepers are the queues that have a history.
+	keepers     map[ID]struct{}
+	historyRoom int64
 }
 
 // NewNode makes a Node with the limits of a real one.
 func NewNode(env *store.Env, onAlert func(Alert), onDying func(ID)) *Node {
-	return &Node{Env: env, MaxResting: 100_000, MaxParked: 128 << 10, OnAlert: onAlert, OnDying: onDying}
+	return &Node{
+		Env: env, MaxResting: 100_000, MaxParked: 128 << 10, OnAlert: onAlert, OnDying: onDying,
+		keepers: map[ID]struct{}{}, historyRoom: math.MaxInt64,
+	}
 }
 
 // Queue is one queue. Its zero maps and slices keep an idle one small.
@@ -105,6 +112,12 @@ type Queue struct {
 	dedup      []*dedupTable
 	alerts     alerts
 	follower   follower
+
+	// history and replay are nil until they are needed.
+	history          *track
+	historyFootprint int64
+	replay           *replay
+	copies           copies
 }
 
 // New makes an empty queue.
@@ -132,6 +145,7 @@ func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 			q.dedup = append(q.dedup, q.readDedupTable(f))
 		}
 		q.follower.read(f)
+		q.readReplay(f)
 	})
 	node.Follow(q.newest)
 	q.restored, q.unswept = q.newest, notes > 0
@@ -146,6 +160,9 @@ func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 	}
 	q.reshape()
 	q.adoptShape()
+	if q.Settings.Retention == 0 {
+		q.dropHistory()
+	}
 	return q
 }
 
@@ -166,7 +183,7 @@ func (q *Queue) appendHead(b []byte) []byte {
 	for _, d := range q.dedup {
 		b = d.append(b)
 	}
-	return q.follower.append(b)
+	return q.replay.append(q.follower.append(b))
 }
 
 func (q *Queue) touch() { q.dirty = true }
@@ -233,12 +250,23 @@ func (q *Queue) Run() (more bool) {
 	}
 	more = q.env.Tired()
 
+	if q.history != nil || q.replay != nil {
+		q.env.Rest()
+		q.trimHistory()
+		more = more || q.env.Tired()
+		q.env.Rest()
+		q.stepReplay()
+		more = more || q.env.Tired()
+	}
+
 	q.env.Rest()
+	copies := q.copies.count
 	q.dispatch()
 	more = more || q.env.Tired()
 	bound := len(q.consumers)
 	q.answer(more)
 	more = more || len(q.consumers) < bound // its partitions have new owners
+	more = more || q.copies.count < copies  // some died, which may let a replay go on
 	q.checkAlerts()
 	if q.dying {
 		q.dying = false
@@ -259,17 +287,19 @@ func (q *Queue) WakeAt() int64 {
 	for _, d := range q.dedup {
 		at = store.Sooner(at, d.until)
 	}
-	return store.Sooner(at, q.nextAlertCheck())
+	return store.Sooner(store.Sooner(at, q.nextHistoryCheck()), q.nextAlertCheck())
 }
 
 // Purge removes every message, and returns how many there were. Consumers
-// may still settle those that they have open, to no effect.
+// may still settle those that they have open, to no effect. It ends a replay,
+// and leaves the history.
 func (q *Queue) Purge() int64 {
 	count := q.depth
 	q.totals.Discarded += count
 	q.tally.Removed[purged] += count
 	q.account(-q.depth, -q.bytes)
-	q.open, q.openBytes = 0, 0
+	q.open, q.openBytes, q.copies = 0, 0, copies{}
+	q.endReplay()
 	for _, id := range slices.Sorted(maps.Keys(q.tracks)) {
 		q.dropTrack(q.tracks[id])
 	}
@@ -304,6 +334,7 @@ func (q *Queue) Close(reason error) {
 func (q *Queue) Drop() {
 	q.releaseAll()
 	q.Purge()
+	q.dropHistory()
 	for _, d := range q.dedup {
 		d.table.Drop()
 	}

@@ -34,7 +34,7 @@ func (q *Queue) dropOldest() bool {
 
 // mayDrop says that t may hold a message at seq for the ring to drop.
 func (q *Queue) mayDrop(t *track, seq uint64) {
-	if q.ring == nil || t.role == limbo || t.ringFrom != 0 && t.ringFrom <= seq {
+	if q.ring == nil || t.role == limbo || t.replays() || t.ringFrom != 0 && t.ringFrom <= seq {
 		return
 	}
 	q.ring.Delete(t)

@@ -93,6 +93,9 @@ func (s *Settings) keyed() bool { return s.Access != RoundRobin }
 // shared reports whether any consumer may get any message.
 func (s *Settings) shared() bool { return s.Access == RoundRobin || s.Access == Grouped }
 
+// reorders reports whether the queue delivers in another order than by arrival.
+func (s *Settings) reorders() bool { return s.Type == Sorted || s.Type == Priority }
+
 // atMostOnce reports whether no message may be delivered twice.
 func (s *Settings) atMostOnce() bool { return s.MaxRedeliveries != nil && *s.MaxRedeliveries == 0 }
 

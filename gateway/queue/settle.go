@@ -32,6 +32,7 @@ func (q *Queue) Settle(s *Settlement) bool {
 	switch s.Outcome {
 	case Ack:
 		q.land(c, seq, f, Ack, "", func(t *track, e *store.Entry) {
+			q.keep(t, e)
 			q.remove(t, e, Dequeued)
 			c.dequeued++
 		})
@@ -74,8 +75,7 @@ func (q *Queue) land(c *consumer, seq uint64, f flight, outcome Outcome, reason 
 	q.flights--
 	e.Close()
 	if !e.Gone() {
-		q.open--
-		q.openBytes -= int64(e.Size)
+		q.countOpen(f.track, -1, e)
 		q.mayDrop(f.track, seq)
 		then(f.track, e)
 	}

@@ -63,6 +63,7 @@ func (s *sim) randomConfig(percent int) Config {
 			},
 			func() { c.DeadQueue, c.RespectDMQEligible = pick(s, "", "", NoDeadQueue), s.chance(20) },
 			func() { c.Durable, c.Persistence = s.chance(80), pick(s, AsPublished, PersistAlways, PersistNever) },
+			func() { c.Retention = pick(s, 0, 0, 1500*ms, 20_000*ms) },
 			func() { c.DedupWindow = pick(s, 0, 2000*ms, 600_000*ms) },
 			func() {
 				c.Alerts.Depth = pick(s, nil, &Threshold[int64]{Raise: 8})
@@ -310,7 +311,7 @@ func (s *sim) settleOne(c *client, o *opened, outcome Outcome) {
 	s.require(s.q.PulledBy(o.receipt, 0) == c.puller, "PulledBy is wrong")
 	s.require(s.call().Settle(&settlement), "a good receipt was stale")
 	if outcome == Ack {
-		s.acks = append(s.acks[max(len(s.acks)-5, 0):], acked{c, o})
+		s.acks = append(s.acks[max(len(s.acks)-5, 0):], lateAck{c, o})
 	}
 	s.settled(c, o, settlement)
 	s.audit()

@@ -282,6 +282,7 @@ func (s *sim) checkAtRest() {
 	}
 	s.require(stats.Pending == states[Pending] && stats.Dispatched == states[Dispatched] &&
 		stats.Delayed == states[Delayed] && stats.Dying == states[Dying], "stats are %+v, but a browse finds %v", stats, states)
+	s.require(stats.History == 0 || stats.Bytes+stats.HistoryBytes <= int64(s.config.Quota), "the history passes the quota: %+v", stats)
 	s.require(stats.Dying == 0 || s.dying, "nobody was told of the dying messages")
 	for i, m := range ready {
 		s.require(!slices.ContainsFunc(ready[:i], func(h *held) bool { return s.sameValue(h, m) }), "%v is one of two values", m)

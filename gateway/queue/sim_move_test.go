@@ -8,8 +8,8 @@ import (
 
 var errMoved = errors.New("the queue moved")
 
-// acked is an ack that a crash may lose, and that its consumer would then repeat.
-type acked struct {
+// lateAck is an ack that a crash may lose, and that its consumer would then repeat.
+type lateAck struct {
 	by *client
 	*opened
 }
@@ -49,7 +49,7 @@ func (s *sim) handOver() {
 // failOver loses the node. The consumers elsewhere say what they hold, and repeat their latest acks.
 func (s *sim) failOver() {
 	clients := slices.DeleteFunc(slices.Clone(s.clients), func(c *client) bool { return c.puller || s.chance(15) })
-	repeated := slices.DeleteFunc(s.acks, func(a acked) bool { return !slices.Contains(clients, a.by) || s.chance(20) })
+	repeated := slices.DeleteFunc(s.acks, func(a lateAck) bool { return !slices.Contains(clients, a.by) || s.chance(20) })
 	for _, a := range repeated {
 		a.by.open = append(a.by.open, a.opened)
 	}
@@ -71,7 +71,7 @@ func (s *sim) failOver() {
 }
 
 // resume requires that whatever a consumer holds, and the queue still has, is open at it as before.
-func (s *sim) resume(clients []*client, claims []Claim, repeated []acked) {
+func (s *sim) resume(clients []*client, claims []Claim, repeated []lateAck) {
 	s.started()
 	for _, m := range s.messages {
 		m.at = nil

@@ -3,6 +3,7 @@ package queue
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"os"
 	"reflect"
@@ -16,17 +17,30 @@ import (
 	"github.com/sluice/sluice/gateway/queue/store"
 )
 
-// TestSimulation plays random histories against a model. SLUICE_SIM_SEEDS
-// says how many, and SLUICE_SIM_FROM which is first.
-func TestSimulation(t *testing.T) {
+// simSeeds gives that many seeds, unless SLUICE_SIM_SEEDS says how many. SLUICE_SIM_FROM says which is first.
+func simSeeds(count uint64) iter.Seq[uint64] {
 	number := func(name string, fallback uint64) uint64 {
 		if n, err := strconv.ParseUint(os.Getenv(name), 10, 64); err == nil {
 			return n
 		}
 		return fallback
 	}
-	from, failures := number("SLUICE_SIM_FROM", 0), 0
-	for seed := from; seed < from+number("SLUICE_SIM_SEEDS", 150) && failures < 3; seed++ {
+	return func(yield func(uint64) bool) {
+		for i := range number("SLUICE_SIM_SEEDS", count) {
+			if !yield(number("SLUICE_SIM_FROM", 0) + i) {
+				return
+			}
+		}
+	}
+}
+
+// TestSimulation plays random histories against a model.
+func TestSimulation(t *testing.T) {
+	failures := 0
+	for seed := range simSeeds(150) {
+		if failures == 3 {
+			return
+		}
 		if _, fault := simulate(seed, false); fault != nil {
 			trace, _ := simulate(seed, true)
 			t.Errorf("seed %d: %v\nreplay with SLUICE_SIM_FROM=%[1]d SLUICE_SIM_SEEDS=1\n%[3]s", seed, fault, strings.Join(trace, "\n"))
@@ -55,7 +69,7 @@ type sim struct {
 	clients []*client
 	// spent holds receipts that must be stale.
 	spent                    []Receipt
-	acks                     []acked
+	acks                     []lateAck
 	maxResting, maxParked    int
 	session                  bool
 	keys, published, batches int
@@ -279,7 +293,7 @@ func (s *sim) end() {
 
 func (s *sim) requireNodeEmpty() {
 	bytes, keys := s.cached("cacheBytes")+s.cached("sieveBytes"), s.cached("cacheKeys")
-	s.require(bytes == 0 && keys == 0 && s.node.held == 0 && s.node.Sessions.Bytes == 0 && s.node.sessionsHolding == 0,
+	s.require(bytes == 0 && keys == 0 && s.node.held == 0 && s.node.history == 0 && s.node.Sessions.Bytes == 0 && s.node.sessionsHolding == 0,
 		"a queue that is gone counts for %d cached bytes, %d cached keys and %d held bytes", bytes, keys, s.node.held)
 }
 

@@ -16,23 +16,28 @@ type Totals struct {
 	Discarded   int64 `json:"discarded" doc:"Messages purged, deleted, replaced, dropped by ring, skipped by a full queue, or dead with nowhere to go."`
 	Refused     int64 `json:"refused" doc:"Publishes that this queue refused."`
 	Skipped     int64 `json:"skipped" doc:"Those of the discarded messages that never entered."`
+	Replayed    int64 `json:"replayed" doc:"Messages that replays put back."`
 	Duplicates  int64 `json:"duplicates" doc:"Repeated publishes that were acknowledged and not stored."`
 }
 
 func (t *Totals) counters() []*int64 {
-	return []*int64{&t.Enqueued, &t.Dequeued, &t.Redelivered, &t.Expired, &t.Dead, &t.Discarded, &t.Refused, &t.Skipped, &t.Duplicates}
+	return []*int64{&t.Enqueued, &t.Dequeued, &t.Redelivered, &t.Expired, &t.Dead, &t.Discarded, &t.Refused, &t.Skipped, &t.Duplicates, &t.Replayed}
 }
 
 // Stats is a queue's state at one moment.
 type Stats struct {
-	Depth      int64   `json:"depth" doc:"All messages held."`
-	Pending    int64   `json:"pending" doc:"Messages ready to be sent."`
-	Dispatched int64   `json:"dispatched" doc:"Messages sent and not settled."`
-	Delayed    int64   `json:"delayed" doc:"Messages waiting for a delay or a redelivery."`
-	Dying      int64   `json:"dying" doc:"Messages waiting to move to the dead message queue."`
-	Bytes      int64   `json:"bytes" doc:"What counts against the quota."`
-	OldestAge  float64 `json:"oldest_age" doc:"The age of the oldest message, in seconds."`
+	Depth        int64   `json:"depth" doc:"All messages held."`
+	Pending      int64   `json:"pending" doc:"Messages ready to be sent."`
+	Dispatched   int64   `json:"dispatched" doc:"Messages sent and not settled."`
+	Delayed      int64   `json:"delayed" doc:"Messages waiting for a delay or a redelivery."`
+	Dying        int64   `json:"dying" doc:"Messages waiting to move to the dead message queue."`
+	Bytes        int64   `json:"bytes" doc:"What counts against the quota."`
+	OldestAge    float64 `json:"oldest_age" doc:"The age of the oldest message, in seconds."`
+	History      int64   `json:"history" doc:"Acked messages kept for replay. They are no part of depth."`
+	HistoryBytes int64   `json:"history_bytes" doc:"Their size. They give way as bytes nears the quota."`
+	HistoryAge   float64 `json:"history_age" doc:"How far back they reach, in seconds."`
 	Totals
+	Replay       *ReplayStats     `json:"replay,omitempty" group:"true" doc:"The latest replay, if there was one."`
 	Consumers    int              `json:"consumers"`
 	PerPartition []PartitionStats `json:"per_partition,omitempty"`
 	PerConsumer  []ConsumerStats  `json:"per_consumer,omitempty"`
@@ -75,6 +80,11 @@ func (q *Queue) Stats(detail bool) Stats {
 		case limbo:
 			s.Dying += t.log.Count()
 		}
+	}
+	s.Replay = q.replayStats()
+	if q.history != nil {
+		s.History, s.HistoryBytes = q.historySize()
+		s.HistoryAge = q.age(q.history.log.Since()).Seconds()
 	}
 	s.Pending = s.Depth - s.Dispatched - s.Delayed - s.Dying
 	if !detail {

@@ -52,7 +52,7 @@ type Tally struct {
 	Enqueued, Delivered, Redelivered, DeadLettered int64
 	Removed                                        [Dead]int64
 	Refused, Skipped                               Denials
-	Duplicates                                     int64
+	Duplicates, Replayed                           int64
 }
 
 // Denials counts the messages that a queue did not take.
@@ -102,6 +102,7 @@ func (q *Queue) noteRemoval(t *track, e *store.Entry, cause Cause) {
 type Figures struct {
 	Tally
 	Open, Delayed, Consumers int64
+	History, HistoryBytes    int64
 	// OldestAge is in seconds.
 	OldestAge float64
 	// Deepest lists some partitions that hold messages, deepest first.
@@ -120,6 +121,7 @@ type Lag struct {
 func (q *Queue) Figures(partitions int) Figures {
 	s := q.Stats(false)
 	f := Figures{Tally: *q.tally, Open: s.Dispatched, Delayed: s.Delayed, Consumers: int64(s.Consumers), OldestAge: s.OldestAge}
+	f.History, f.HistoryBytes = s.History, s.HistoryBytes
 	if q.layout().count == 0 || q.depth == 0 {
 		return f
 	}

@@ -23,6 +23,8 @@ const (
 	delayed
 	// limbo: the move to the dead message queue.
 	limbo
+	// acked: a replay. The history is not among the queue's tracks.
+	acked
 )
 
 // track is a log with a role.
@@ -135,8 +137,18 @@ func (q *Queue) restoreTrack(log *store.Log) {
 			t.priority = int(f.Int())
 		}
 	})
+	if t.role == acked {
+		q.history = t
+		q.env.Follow(log.Last())
+		q.countHistory()
+		return
+	}
 	q.addTrack(t)
 	q.account(log.Count(), log.Bytes())
+	if t.replays() {
+		q.copies.count += log.Count()
+		q.copies.bytes += log.Bytes()
+	}
 	q.dying = q.dying || t.role == limbo && log.Count() > 0
 }
 
@@ -152,6 +164,9 @@ func (q *Queue) addTrack(t *track) *track {
 	p := t.partition
 	p.lanes = append(p.lanes, t)
 	slices.SortFunc(p.lanes, func(a, b *track) int { return b.priority - a.priority })
+	if t.replays() {
+		return t
+	}
 	if q.Settings.Type == Sorted {
 		t.order = q.store.Index("order:"+strconv.Itoa(int(t.log.ID)), t.log.Count() == 0)
 	}
@@ -210,7 +225,11 @@ func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
 		q.restamped, q.drift = seq, max(q.drift, seq-e.Message.ID.Stamp)
 	}
 	at := q.positionOf(t, &e)
-	if t.role == lane && q.Settings.Type == LastValue {
+	if t.replays() {
+		q.copies.count++
+		q.copies.bytes += int64(e.Size)
+		q.copies.newest = seq
+	} else if t.role == lane && q.Settings.Type == LastValue {
 		q.replaceValue(t, &e)
 	}
 	t.log.Append(e)
@@ -230,15 +249,17 @@ func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
 // take removes e from t and from everything that refers to it there.
 func (q *Queue) take(t *track, e *store.Entry) {
 	if e.IsOpen() {
-		q.open--
-		q.openBytes -= int64(e.Size)
+		q.countOpen(t, -1, e)
 	}
 	e.Remove()
 	q.touch()
 	if t.role != lane {
 		return
 	}
-	if q.Settings.Type == LastValue && !e.Replaced() {
+	if t.replays() {
+		q.copies.count--
+		q.copies.bytes -= int64(e.Size)
+	} else if q.Settings.Type == LastValue && !e.Replaced() {
 		q.values().Delete(q.valueKey(e.Message))
 	}
 	if t.order != nil || len(q.holds) > 0 {
@@ -250,6 +271,16 @@ func (q *Queue) take(t *track, e *store.Entry) {
 	}
 	if n := q.noteOf(e); n != nil {
 		q.dropNote(n)
+	}
+}
+
+// countOpen counts an entry of t as opened, or with a sign of -1 as closed.
+func (q *Queue) countOpen(t *track, sign int64, e *store.Entry) {
+	q.open += sign
+	q.openBytes += sign * int64(e.Size)
+	if t.replays() {
+		q.copies.open += sign
+		q.copies.openBytes += sign * int64(e.Size)
 	}
 }
 

@@ -61,6 +61,9 @@ func (l *Log) Count() int64 { return l.count }
 // Bytes is the sum of the entries' sizes.
 func (l *Log) Bytes() int64 { return l.bytes }
 
+// Last is no lower than the position of any entry.
+func (l *Log) Last() uint64 { return l.last }
+
 // Append adds an entry whose Seq is the newest stamp.
 func (l *Log) Append(e Entry) {
 	if l.tail != nil && l.endsBlock(&e) {

@@ -1,0 +1,143 @@
+package queue
+
+import (
+	"iter"
+	"maps"
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/gateway/queue/store"
+)
+
+// A queue with retention copies each message, as it is acked, to its history:
+// a log in the order of the acks. It is no part of the depth, of the bytes or
+// of what the node and the tenant hold, so it has no say in any admission. It
+// takes only the room that those leave, and loses its oldest when that shrinks.
+
+// historyCheck is how often a history looks at its age and its tenant's room.
+const historyCheck = int64(time.Second)
+
+// keep adds an acked entry to the history, unless it came from there.
+func (q *Queue) keep(from *track, e *store.Entry) {
+	if q.Settings.Retention == 0 || from.replays() {
+		return
+	}
+	if q.history == nil {
+		q.history = &track{log: q.store.NewLog(q.nextID(), []byte{byte(acked)}), role: acked}
+	}
+	// A replay goes by arrival, and so takes from every partition's stretch in turn.
+	const manyPartitions = 256
+	log, seq := q.history.log, q.env.Stamp()
+	log.Scattered = q.layout().count > manyPartitions
+	log.Append(store.Entry{Message: e.Message, Seq: seq, Size: e.Size, Waited: int64(seq - e.Arrived())})
+	q.countHistory()
+}
+
+func (q *Queue) historySize() (messages, bytes int64) {
+	if q.history == nil {
+		return 0, 0
+	}
+	return q.history.log.Count(), q.history.log.Bytes()
+}
+
+// countHistory brings the node's and the tenant's sums up to date.
+func (q *Queue) countHistory() {
+	footprint := Footprint(q.historySize())
+	switch {
+	case footprint == 0:
+		delete(q.env.keepers, q.ID)
+	case q.historyFootprint == 0:
+		q.env.keepers[q.ID] = struct{}{}
+	}
+	q.env.history += footprint - q.historyFootprint
+	if q.Tenant != nil {
+		q.Tenant.history += footprint - q.historyFootprint
+	}
+	q.historyFootprint = footprint
+}
+
+// History is the [Footprint] of the acked messages that are kept for replay.
+func (h *Holdings) History() int64 { return h.history }
+
+// LimitHistory sets the [Footprint] that all histories together may have, and
+// returns the queues that must run to keep to it.
+func (n *Node) LimitHistory(room int64) iter.Seq[ID] {
+	n.historyRoom = room
+	if n.history <= max(room, 0) {
+		return noQueues
+	}
+	return maps.Keys(n.keepers)
+}
+
+func noQueues(func(ID) bool) {}
+
+// historyShare is how much of own may stay while the histories of h have that
+// much room. All give up the same part, and a little more, so that it is seldom.
+func (h *Holdings) historyShare(own, room int64) int64 {
+	const filled = 0.95
+	if h.history <= room {
+		return math.MaxInt64
+	}
+	return int64(float64(own) * filled * float64(max(room, 0)) / float64(h.history))
+}
+
+// trimHistory removes what is too old, or has to give way.
+func (q *Queue) trimHistory() {
+	if q.historyFootprint == 0 {
+		return
+	}
+	share := q.env.historyShare(q.historyFootprint, q.env.historyRoom)
+	if t := q.Tenant; t != nil && t.Limit.Load() > 0 {
+		share = min(share, t.historyShare(q.historyFootprint, t.Limit.Load()-t.Held()))
+	}
+	_, own := q.own()
+	log, room, cutoff := q.history.log, int64(q.Settings.Quota)-own, q.historyStart()
+	if q.replay.feeds() {
+		cutoff = 0
+	}
+	due := func() bool {
+		return log.Count() > 0 && (log.Bytes() > room || Footprint(log.Count(), log.Bytes()) > share || log.First() < cutoff)
+	}
+	for due() && !q.env.Tired() {
+		// The read may show that the first message is later than was known.
+		if e := log.Seek(log.First()); due() {
+			e.Remove()
+			q.touch()
+		}
+		q.env.Spend()
+	}
+	q.countHistory()
+}
+
+// historyStart is the position below which the history is past its retention.
+func (q *Queue) historyStart() uint64 {
+	return uint64(max(q.env.Now-int64(q.Settings.Retention), 0))
+}
+
+// dropHistory removes it at once, whatever its length.
+func (q *Queue) dropHistory() {
+	q.endReplay()
+	if q.history != nil {
+		q.history.log.Drop()
+		q.history = nil
+		q.countHistory()
+		q.touch()
+	}
+}
+
+func (q *Queue) releaseHistory() {
+	if q.replay.feeds() {
+		q.replay.order.Release()
+	}
+	if q.history != nil {
+		q.history.log.Release()
+		q.countHistory()
+	}
+}
+
+func (q *Queue) nextHistoryCheck() int64 {
+	if q.historyFootprint == 0 {
+		return 0
+	}
+	return (q.env.Now/historyCheck + 1) * historyCheck
+}
