@@ -76,11 +76,12 @@ linters:
             - github.com/sluice/sluice/spool
             - github.com/sluice/sluice/observability
         values:
-          files: ["${base-path}/gateway/access/**", "${base-path}/gateway/hook/**", "${base-path}/gateway/endpoint/**", "${base-path}/gateway/message/**", "${base-path}/gateway/selector/**", "${base-path}/gateway/units/**", "!$test"]
+          files: ["${base-path}/gateway/access/**", "${base-path}/gateway/hook/**", "${base-path}/gateway/endpoint/**", "${base-path}/gateway/remote/**", "${base-path}/gateway/pemfile/**", "${base-path}/gateway/message/**", "${base-path}/gateway/selector/**", "${base-path}/gateway/units/**", "!$test"]
           list-mode: lax
           deny: *upwards
           allow:
             - github.com/sluice/sluice/gateway/message
+            - github.com/sluice/sluice/gateway/pemfile
             - github.com/sluice/sluice/gateway/units
             - github.com/sluice/sluice/topics
         queue:

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
+	"github.com/sluice/sluice/gateway/mqtt/props"
 	"github.com/sluice/sluice/gateway/outbox"
 )
 
@@ -118,7 +119,7 @@ func FuzzPublishEncoding(f *testing.F) {
 	f.Add("a/ü", strings.Repeat("x", 200), "text", uint32(9), uint32(300), byte(2), true)
 	f.Add("t", strings.Repeat("x", spliceBytes), strings.Repeat("y", 130), uint32(1), uint32(1<<28-1), byte(1), true)
 	f.Fuzz(func(t *testing.T, topic, payload, text string, seconds, id uint32, qos byte, modern bool) {
-		if text = strings.NewReplacer("+", "", "#", "").Replace(wellFormed(text)); len(topic)+len(text) > 65535 {
+		if text = strings.NewReplacer("+", "", "#", "").Replace(props.WellFormed(text)); len(topic)+len(text) > 65535 {
 			return
 		}
 		c := &conn{version: 4, maxPacket: largestPacket}

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/mqtt/props"
 )
 
 const (
@@ -146,7 +147,7 @@ func (c *conn) claimSession(pk *packets.Packet) error {
 	}
 	if params.WillFlag {
 		m := &message.Message{Topic: params.WillTopic, Payload: params.WillPayload, QoS: params.WillQos, Retain: params.WillRetain}
-		if err := errors.Join(checkResponseTopic(&params.WillProperties), setProperties(m, &params.WillProperties)); err != nil {
+		if err := errors.Join(checkResponseTopic(&params.WillProperties), props.Set(m, &params.WillProperties)); err != nil {
 			return err
 		}
 		request.Will = &gateway.Will{Message: m, Delay: time.Duration(params.WillProperties.WillDelayInterval) * time.Second}

@@ -3,7 +3,6 @@ package mqtt
 import (
 	"bytes"
 	"encoding/binary"
-	"math"
 	"math/bits"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/mqtt/props"
 	"github.com/sluice/sluice/gateway/outbox"
 )
 
@@ -84,8 +84,15 @@ func (c *conn) appendPublish(b *batch, item *outbox.Item, id uint16, secondsLeft
 	properties := b.properties[:0]
 	if c.version == 5 {
 		var ok bool
-		if properties, ok = appendProperties(properties, item, secondsLeft); !ok {
+		if properties, ok = props.Append(properties, m, secondsLeft); !ok {
 			return false
+		}
+		properties = item.Terms.AppendIDs(properties, packets.PropSubscriptionIdentifier)
+		if properties, ok = props.AppendUsers(properties, m.Properties); !ok {
+			return false
+		}
+		if item.From == outbox.Named {
+			properties = appendQueueProperties(properties, item)
 		}
 		const aliasBytes = 3
 		alias, known := c.named[topic]
@@ -108,7 +115,7 @@ func (c *conn) appendPublish(b *batch, item *outbox.Item, id uint16, secondsLeft
 	}
 	b.header.Reset()
 	header.Encode(&b.header)
-	out := appendText(append(b.encoded, b.header.Bytes()...), topic)
+	out := props.AppendText(append(b.encoded, b.header.Bytes()...), topic)
 	if item.QoS > 0 {
 		out = binary.BigEndian.AppendUint16(out, id)
 	}
@@ -135,56 +142,17 @@ func (c *conn) newAlias(topic string) uint16 {
 
 func varintSize(n int) int { return (bits.Len(uint(n|1)) + 6) / 7 }
 
-func appendText[T string | []byte](b []byte, text T) []byte {
-	return append(binary.BigEndian.AppendUint16(b, uint16(len(text))), text...)
-}
-
-// appendProperties returns false if a value, which must have come over HTTP, is too long for MQTT.
-func appendProperties(b []byte, item *outbox.Item, secondsLeft uint32) (_ []byte, ok bool) {
-	m := item.Message
-	ok = len(m.CorrelationData) <= math.MaxUint16
-	text := func(b []byte, value string) []byte {
-		value = wellFormed(value)
-		ok = ok && len(value) <= math.MaxUint16
-		return appendText(b, value)
-	}
-	if m.Text {
-		b = append(b, packets.PropPayloadFormat, 1)
-	}
-	if secondsLeft != 0 {
-		b = binary.BigEndian.AppendUint32(append(b, packets.PropMessageExpiryInterval), secondsLeft)
-	}
-	if m.ContentType != "" {
-		b = text(append(b, packets.PropContentType), m.ContentType)
-	}
-	if m.ResponseTopic != "" && !strings.ContainsAny(m.ResponseTopic, "+#") {
-		b = text(append(b, packets.PropResponseTopic), m.ResponseTopic)
-	}
-	if len(m.CorrelationData) > 0 {
-		b = appendText(append(b, packets.PropCorrelationData), m.CorrelationData)
-	}
-	b = item.Terms.AppendIDs(b, packets.PropSubscriptionIdentifier)
-	for _, p := range m.Properties {
-		b = text(text(append(b, packets.PropUser), p.Name), p.Value)
-	}
-	if item.From == outbox.Named {
-		b = appendQueueProperties(b, item)
-	}
-	return b, ok
-}
-
 func appendQueueProperties(b []byte, item *outbox.Item) []byte {
-	name := func(b []byte, name string) []byte { return appendText(append(b, packets.PropUser), name) }
 	var scratch [32]byte
 	m, d := item.Message, item.Delivery
-	b = appendText(name(b, message.PropertyID), m.ID.AppendTo(scratch[:0]))
+	b = props.AppendUser(b, message.PropertyID, m.ID.AppendTo(scratch[:0]))
 	if d.Partition >= 0 {
-		b = appendText(name(b, message.PropertyPartition), strconv.AppendInt(scratch[:0], int64(d.Partition), 10))
+		b = props.AppendUser(b, message.PropertyPartition, strconv.AppendInt(scratch[:0], int64(d.Partition), 10))
 	}
-	b = appendText(name(b, message.PropertyDeliveryCount), strconv.AppendInt(scratch[:0], int64(d.Receipt.Attempt), 10))
+	b = props.AppendUser(b, message.PropertyDeliveryCount, strconv.AppendInt(scratch[:0], int64(d.Receipt.Attempt), 10))
 	if m.Dead != nil {
-		b = appendText(name(b, message.PropertyDeadReason), string(m.Dead.Reason))
-		b = appendText(name(b, message.PropertyDeadFrom), m.Dead.From)
+		b = props.AppendUser(b, message.PropertyDeadReason, string(m.Dead.Reason))
+		b = props.AppendUser(b, message.PropertyDeadFrom, m.Dead.From)
 	}
 	return b
 }

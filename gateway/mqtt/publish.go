@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/mqtt/props"
 )
 
 // A connection is read no further while it has this much under way, or its
@@ -93,7 +94,7 @@ func (c *conn) handlePublish(b *burst) error {
 	m := &message.Message{Topic: pk.TopicName, Payload: pk.Payload, QoS: pk.FixedHeader.Qos, Retain: pk.FixedHeader.Retain}
 	pub := newPublication(answer)
 	if pub.Message, pub.Unheard = m, m.QoS == 0; c.version == 5 {
-		pub.Err = setProperties(m, &pk.Properties)
+		pub.Err = props.Set(m, &pk.Properties)
 	}
 	if m.QoS == 2 {
 		pub.SetMark(gateway.Mark(pk.PacketID), true, nil)
@@ -174,18 +175,6 @@ func (c *conn) resolveAlias(pk *packets.Packet) error {
 func checkResponseTopic(p *packets.Properties) error {
 	if p.ResponseTopic != "" && strings.ContainsAny(p.ResponseTopic, "+#") {
 		return violation("a response topic may not hold + or #") // [MQTT-3.3.2-14]
-	}
-	return nil
-}
-
-func setProperties(m *message.Message, p *packets.Properties) error {
-	m.Text, m.TTL = p.PayloadFormat == 1, time.Duration(p.MessageExpiryInterval)*time.Second
-	m.ContentType, m.ResponseTopic, m.CorrelationData = p.ContentType, p.ResponseTopic, p.CorrelationData
-	m.Properties = slices.Grow(m.Properties, len(p.User))
-	for _, property := range p.User {
-		if err := m.AddProperty(property.Key, property.Val); err != nil {
-			return err
-		}
 	}
 	return nil
 }

@@ -3,13 +3,13 @@ package mqtt
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/mqtt/props"
 )
 
 // A [packets.Code] is an error that carries its own reason code.
@@ -78,14 +78,8 @@ func codesOf(err error) codes {
 // oldConnackCodes gives MQTT 3's return codes. For other reasons it only closes the connection.
 var oldConnackCodes = map[byte]byte{0x84: 1, 0x85: 2, 0x88: 3, 0x8B: 3, 0x86: 4, 0x87: 5, 0x90: 5, 0x97: 3, 0x9F: 3}
 
-// wellFormed makes text fit to be an MQTT string [MQTT-1.5.4-1] [MQTT-1.5.4-2].
-// What was published over HTTP may not be.
-func wellFormed(text string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
-}
-
 func reasonString(err error) string {
 	const longest = 1024
 	text := err.Error()
-	return wellFormed(text[:min(len(text), longest)])
+	return props.WellFormed(text[:min(len(text), longest)])
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
+	"github.com/sluice/sluice/gateway/mqtt/props"
 	"github.com/sluice/sluice/gateway/outbox"
 	"github.com/sluice/sluice/gateway/queue"
 )
@@ -182,8 +183,7 @@ func (b *batch) timeLeft(item *outbox.Item) (seconds uint32, expired bool) {
 	if b.now == 0 {
 		b.now = time.Now().UnixNano()
 	}
-	left := (expires-b.now-1)/int64(time.Second) + 1
-	return uint32(min(max(left, 1), 1<<32-1)), expires <= b.now && item.Delivery == nil
+	return props.SecondsLeft(b.now, expires), expires <= b.now && item.Delivery == nil
 }
 
 // writeTo writes what was gathered, and empties the batch.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/config"
 	"github.com/sluice/sluice/gateway/issuer"
+	"github.com/sluice/sluice/gateway/pemfile"
 )
 
 // renewalPeriod is how often the files of a keyring are read. Comparing
@@ -131,32 +132,20 @@ func readTLS(s *config.Settings) (*tls.Config, error) {
 	if s.TLSCert == "" {
 		return nil, nil
 	}
-	chain, err := readPEM("--tls-cert", s.TLSCert)
+	pair, err := pemfile.KeyPair("--tls-cert", s.TLSCert, "--tls-key", s.TLSKey)
 	if err != nil {
 		return nil, err
-	}
-	key, err := readPEM("--tls-key", s.TLSKey)
-	if err != nil {
-		return nil, err
-	}
-	pair, err := tls.X509KeyPair(chain.leafFirst().encode(), key.encode())
-	if err != nil {
-		return nil, fmt.Errorf("cannot use --tls-cert %s with --tls-key %s: %w; give a PEM certificate chain and its unencrypted PEM key", s.TLSCert, s.TLSKey, err)
 	}
 	result := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}}
 	if s.TLSClientCA == "" {
 		return result, nil
 	}
-	authorities, err := readPEM("--tls-client-ca", s.TLSClientCA)
-	if err != nil {
-		return nil, err
-	}
-	result.ClientAuth, result.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+	result.ClientAuth = tls.RequireAndVerifyClientCert
 	if s.OptionalClientCert {
 		result.ClientAuth = tls.VerifyClientCertIfGiven
 	}
-	if !result.ClientCAs.AppendCertsFromPEM(authorities.encode()) {
-		return nil, fmt.Errorf("--tls-client-ca %s holds no PEM certificate", s.TLSClientCA)
+	if result.ClientCAs, err = pemfile.Authorities("--tls-client-ca", s.TLSClientCA); err != nil {
+		return nil, err
 	}
 	return result, nil
 }

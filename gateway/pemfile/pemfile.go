@@ -1,7 +1,9 @@
-package serve
+// Package pemfile reads certificates and keys as editors, shells and cat leave them.
+package pemfile
 
 import (
 	"bytes"
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -24,16 +26,44 @@ const (
 
 var lineBreaks = regexp.MustCompile(`[ \t]*[\r\n]\s*`)
 
-// readPEM reads the file of a flag as editors, shells and cat leave it. A
-// certificate may also be DER.
-func readPEM(flag, path string) (pemFile, error) {
+// KeyPair reads a certificate chain and its key. Errors name each file by its setting.
+func KeyPair(certSetting, certPath, keySetting, keyPath string) (pair tls.Certificate, _ error) {
+	chain, err := readPEM(certSetting, certPath)
+	if err != nil {
+		return pair, err
+	}
+	key, err := readPEM(keySetting, keyPath)
+	if err != nil {
+		return pair, err
+	}
+	if pair, err = tls.X509KeyPair(chain.leafFirst().encode(), key.encode()); err != nil {
+		return pair, fmt.Errorf("cannot use %s %s with %s %s: %w; give a PEM certificate chain and its unencrypted PEM key", certSetting, certPath, keySetting, keyPath, err)
+	}
+	return pair, nil
+}
+
+// Authorities reads the certificates to trust.
+func Authorities(setting, path string) (*x509.CertPool, error) {
+	file, err := readPEM(setting, path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(file.encode()) {
+		return nil, fmt.Errorf("%s %s holds no PEM certificate", setting, path)
+	}
+	return pool, nil
+}
+
+// readPEM also takes a certificate as DER.
+func readPEM(setting, path string) (pemFile, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", flag, err)
+		return nil, fmt.Errorf("cannot read %s: %w", setting, err)
 	}
 	file, err := parsePEM(data)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use %s %s: %w", flag, path, err)
+		return nil, fmt.Errorf("cannot use %s %s: %w", setting, path, err)
 	}
 	return file, nil
 }
