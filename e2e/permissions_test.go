@@ -96,6 +96,7 @@ var operations = []operation{
 	{id: "getMetrics", needs: never, call: "GET /metrics", shows: "sluice_spool_room"},
 	{id: "listTenants", needs: tenantAdmin, call: "GET /v1/tenants", shows: "acme"},
 	{id: "getTenant", needs: tenantAdmin, call: "GET /v1/tenants/acme"},
+	{id: "listNodes", needs: operator, call: "GET /v1/nodes"},
 	{id: "putTenant", needs: operator, call: "PUT /v1/tenants/acme"},
 	{id: "patchTenant", needs: operator, call: "PATCH /v1/tenants/acme", body: `{"max_queues": 0}`},
 	{id: "deleteTenant", needs: operator, call: "DELETE /v1/tenants/spare"},

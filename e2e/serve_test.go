@@ -63,15 +63,11 @@ func TestStartIsRefusedWithTheWayOut(t *testing.T) {
 	})
 }
 
-func TestSecondBrokerOnASpoolIsRefused(t *testing.T) {
-	bothSpools(t, func(t *testing.T, first *broker) {
-		wayOut := "--data"
-		if first.redis != nil {
-			wayOut = "--redis-prefix"
-		}
-		expectRefusal(t, newBroker(t, embeddedSpool, first.args...), "another Sluice process", wayOut)
-		first.api().putQueue("unharmed", `{}`)
-	})
+func TestSecondBrokerOnAFolderIsRefused(t *testing.T) {
+	t.Parallel()
+	first := startBroker(t, embeddedSpool)
+	expectRefusal(t, newBroker(t, embeddedSpool, first.args...), "another Sluice process", "--data")
+	first.api().putQueue("unharmed", `{}`)
 }
 
 func TestAdminPasswordEndsOpenMode(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/topics"
@@ -84,20 +85,35 @@ func (b *broker) announceAlerts() {
 	}
 }
 
+// postedAlert is an open alert as nodes tell each other of it.
+type postedAlert struct {
+	Alert  Alert
+	Queue  queue.ID
+	Tenant string
+}
+
+func (a *alertBoard) list() (posted []postedAlert) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for key, alert := range a.open {
+		posted = append(posted, postedAlert{alert, key.queue, alert.tenant})
+	}
+	return posted
+}
+
 // Alerts lists the open alerts of the queues that the caller may see, oldest first.
-func (c *Caller) Alerts() []Alert {
-	s, board, alerts := c.standing(), &c.b.alerts, []Alert{}
-	board.mu.Lock()
-	for key, alert := range board.open {
-		if !c.oversees(c.b.tenant(alert.tenant)) {
+func (c *Caller) Alerts() ([]Alert, error) {
+	byNode, err := c.b.calls.alerts.Everywhere(cluster.None{})
+	s, alerts := c.standing(), []Alert{}
+	for _, posted := range slices.Concat(byNode...) {
+		if !c.oversees(c.b.tenant(posted.Tenant)) {
 			continue
 		}
-		alert.Queue = c.nameFor(alert.tenant, alert.Queue)
-		if spec := c.b.queueByID(key.queue); s.spec.Admin || spec != nil && s.may(spec, access.ReadOnly) {
-			alerts = append(alerts, alert)
+		posted.Alert.Queue = c.nameFor(posted.Tenant, posted.Alert.Queue)
+		if spec := c.b.queueByID(posted.Queue); s.spec.Admin || spec != nil && s.may(spec, access.ReadOnly) {
+			alerts = append(alerts, posted.Alert)
 		}
 	}
-	board.mu.Unlock()
 	slices.SortFunc(alerts, func(a, b Alert) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.Kind, b.Kind)) })
-	return alerts
+	return alerts, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/gateway/outbox"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/selector"
+	"github.com/sluice/sluice/gateway/shard"
 )
 
 // binding is a client as a consumer of one queue.
@@ -17,6 +18,8 @@ type binding struct {
 	consumer *Consumer
 	source   outbox.Source
 	stopped  atomic.Bool
+	// group, unless nil, is kept known to the other nodes until the binding stops.
+	group *group
 }
 
 // bindingKey has no subscription for the session's own queue.
@@ -42,14 +45,21 @@ func (k *binding) Unbound(reason error) {
 func (k *binding) stop() {
 	k.stopped.Store(true)
 	k.consumer.Stop()
+	k.leaveGroup()
+}
+
+func (k *binding) leaveGroup() {
+	if g := k.group; g != nil {
+		g.tenant.b.interests.remove(interest{g.tenant, g.text})
+	}
 }
 
 type binder func(queue.ConsumerOptions, queue.Sink) (*Consumer, error)
 
 // binderOf binds to a queue that has no name, and so no permission.
-func (c *Client) binderOf(id queue.ID) binder {
+func (c *Client) binderOf(at shard.Place) binder {
 	return func(options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
-		return c.caller.b.bind(id, options, sink)
+		return c.caller.b.bind(at, options, sink)
 	}
 }
 
@@ -59,7 +69,12 @@ func (c *Client) bind(key bindingKey, terms outbox.Terms, bind binder) (err erro
 		return nil
 	}
 	k := &binding{client: c, source: outbox.Source{From: key.from, Terms: terms}}
+	if key.from == outbox.Group {
+		k.group = key.sub.group
+		c.caller.b.interests.add(interest{k.group.tenant, k.group.text})
+	}
 	if k.consumer, err = bind(queue.ConsumerOptions{Name: c.session.id, Window: c.window}, k); err != nil {
+		k.leaveGroup()
 		return err
 	}
 	if c.bindings == nil {
@@ -73,7 +88,7 @@ func (c *Client) bind(key bindingKey, terms outbox.Terms, bind binder) (err erro
 // now. One that joined a group before a queue took its name is bound to both,
 // so that what the group holds is still delivered.
 func (c *Client) attach(sub *subscription) error {
-	b, t, terms := c.caller.b, c.session.tenant, sub.loadTerms()
+	t, terms := c.session.tenant, sub.loadTerms()
 	if sub.name == "" {
 		return nil
 	}
@@ -85,9 +100,9 @@ func (c *Client) attach(sub *subscription) error {
 			return err
 		}
 		if sub.group == nil {
-			b.join(sub, 0)
+			sub.join()
 		}
-		if err := c.bind(bindingKey{sub, outbox.Group}, terms, c.binderOf(sub.group.queue)); err != nil || t.findQueue(sub.name) == nil {
+		if err := c.bind(bindingKey{sub, outbox.Group}, terms, c.binderOf(sub.group.Place)); err != nil || t.findQueue(sub.name) == nil {
 			return err
 		}
 	}
@@ -128,11 +143,13 @@ func (c *Client) detach(sub *subscription) {
 }
 
 func (c *Client) unbindAll(lost bool) {
+	var shards shard.Set
 	for _, k := range c.bindings {
 		k.stop()
+		shards |= shard.Only(k.consumer.binding.Shard)
 	}
-	if len(c.bindings) > 0 {
-		c.caller.b.engine.Sync() // so that all that was delivered is in the box
+	if shards != 0 {
+		c.caller.b.node.SyncWith(shards) // so that all that was delivered is in the box
 	}
 	for _, k := range c.bindings {
 		c.caller.giveBack(c.box.Withdraw(&k.source))
@@ -166,7 +183,7 @@ func (c *Client) createQueue(name string, consumer queue.ConsumerOptions) error 
 			return err
 		}
 		made = t.newQueueSpec(name)
-		made.holder, made.OwnerID, made.Config.Owner = c, s.spec.ID, s.spec.Name
+		made.holder, made.Node, made.OwnerID, made.Config.Owner = c, t.b.node.ID(), s.spec.ID, s.spec.Name
 		made.Config.Durable, made.Config.DeadQueue, made.Config.AllowQoS0 = false, queue.NoDeadQueue, true
 		made.Config.Quota = t.b.sessions.sessionSettings.Quota
 		ch.queues[made.place()] = made
@@ -190,6 +207,28 @@ func (c *Client) dropTemporaries() error {
 	return c.session.tenant.manage(func(ch *change) error {
 		for _, spec := range c.temporary {
 			_ = ch.deleteQueue(spec, true) // somebody may have deleted it already
+		}
+		return nil
+	})
+}
+
+// dropEphemeral deletes the temporary queues of nodes that have left and, after
+// a restart of the whole broker, the other queues that are not durable.
+func (b *broker) dropEphemeral(restarted bool) error {
+	ended := func() (specs []*queueSpec) {
+		return slices.DeleteFunc(b.queueSpecs(), func(spec *queueSpec) bool {
+			if spec.temporary() {
+				return spec.Node == b.node.ID() || b.node.Knows(spec.Node)
+			}
+			return spec.Config.Durable || !restarted
+		})
+	}
+	if len(ended()) == 0 {
+		return nil
+	}
+	return b.tenant("").manage(func(c *change) error {
+		for _, spec := range ended() {
+			c.queues[spec.place()], c.force = nil, true
 		}
 		return nil
 	})

@@ -3,102 +3,83 @@ package gateway
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/gateway/access"
-	"github.com/sluice/sluice/gateway/retained"
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/observability"
 )
 
-// broker is everything that was loaded from the spool, and ends with its engine.
+// broker is everything that was loaded from the spool, and ends with its node.
 type broker struct {
 	options  Options
 	log      *slog.Logger
 	verifier *access.Verifier
-	engine   *shard.Engine
+	// node reaches queues wherever they are, and engine is its own.
+	node   *cluster.Node
+	engine *shard.Engine
+	calls  calls
+	// founder says that no other node was serving when this one joined.
+	founder bool
 	// tracer is nil unless traces are exported.
 	tracer *observability.Tracer
 	// workers end soon after the engine does.
 	workers sync.WaitGroup
 
-	// managing is held through a whole change of the catalogue.
+	// managing is held through a whole change of the catalogue, whichever node made it.
 	managing sync.Mutex
-	// granting is held for reading from a check of rights until what it allowed
-	// is in place, so that a revocation finds it.
-	granting sync.RWMutex
 	catalogue
-	tenants  tenants
-	sessions sessions
-	subjects subjects
-	failures failureCounts
+	failures  failureCounts
+	tenants   tenants
+	sessions  sessions
+	subjects  subjects
+	interests interests
+	// departures says that a node has left.
+	departures chan struct{}
 
 	alerts    alertBoard
 	undertake undertaker
-	movers    movers
 	pushes    pushes
 }
 
 func openBroker(ctx context.Context, options Options, verifier *access.Verifier) (*broker, error) {
-	b := &broker{options: options, log: options.Log, verifier: verifier, tracer: options.Telemetry.Tracer}
-	b.alerts.init()
-	b.tenants.byName = map[string]*tenant{}
-	engine, err := shard.Open(ctx, shard.Options{
-		Spool: options.Spool, SpoolLimit: options.SpoolLimit, OnAlert: b.alerts.note, OnDying: b.buryLater,
-		OnEvent: b.eventTracer(), OnCommit: options.Telemetry.RecordCommit,
-	})
-	if err != nil {
+	b := &broker{options: options, log: options.Log, verifier: verifier, tracer: options.Telemetry.Tracer, departures: make(chan struct{}, 1)}
+	if err := b.sessions.init(options.SessionQuota); err != nil {
 		return nil, err
 	}
-	b.engine = engine
-	stop := context.AfterFunc(ctx, engine.Close)
-	defer stop()
-	if err := b.load(engine.Context()); err != nil {
+	b.alerts.init()
+	b.initCatalogue()
+	b.tenants.byName, b.subjects.until = map[string]*tenant{}, map[uint64]time.Time{}
+	b.node = cluster.New(cluster.Options{Settings: options.Node, Host: host{b}, Log: b.log, Engine: shard.Options{
+		Spool: options.Spool, SpoolLimit: options.SpoolLimit, OnAlert: b.alerts.note, OnDying: b.buryLater, OnRetained: b.noteRetained,
+		MayConsume: b.mayConsume, OnEvent: b.eventTracer(), OnCommit: options.Telemetry.RecordCommit,
+	}})
+	b.engine = b.node.Engine
+	b.interests.init(b.node.Shared())
+	b.defineCalls()
+
+	defer context.AfterFunc(ctx, func() { b.engine.End(ctx.Err()) })()
+	var err error
+	if b.founder, err = b.node.Join(); err == nil {
+		err = b.dropEphemeral(b.founder)
+	}
+	if err != nil {
 		b.close()
 		return nil, err
 	}
+	b.sessions.reviewSoon()
 	b.workers.Go(b.announceAlerts)
 	b.workers.Go(b.keepSessions)
 	b.workers.Go(b.keepSubjects)
 	b.workers.Go(b.auditFailureCounts)
+	b.workers.Go(b.keepPeers)
 	return b, nil
 }
 
-// load reads the spool, and starts the engine.
-func (b *broker) load(ctx context.Context) error {
-	if err := b.sessions.init(b.options.SessionQuota); err != nil {
-		return err
-	}
-	if err := b.loadTenants(ctx); err != nil {
-		return err
-	}
-	named, err := b.loadCatalogue(ctx)
-	if err != nil {
-		return err
-	}
-	if err := b.loadSubjects(ctx); err != nil {
-		return err
-	}
-	ledgers, err := b.loadWebhooks(ctx)
-	if err != nil {
-		return err
-	}
-	if err := retained.Load(ctx, b.options.Spool, func(name string) *retained.Set { return b.tenant(name).retained }); err != nil {
-		return err
-	}
-	unnamed, cutOff, err := b.loadSessions(ctx)
-	if err != nil {
-		return err
-	}
-	if err := b.engine.Start(slices.Concat(named, ledgers, unnamed)); err != nil {
-		return err
-	}
-	return b.store(cutOff)
-}
-
 func (b *broker) close() {
-	b.engine.Close()
+	b.node.Close()
 	b.stopPushes()
 	b.workers.Wait()
 }

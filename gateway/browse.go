@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/selector"
+	"github.com/sluice/sluice/gateway/shard"
 )
 
 // MaxBrowse is the most messages that one browse returns.
@@ -20,9 +21,9 @@ const cursorPrefix = "p"
 
 // scan visits the messages that a queue holds now, a page at a time, until
 // visit returns false. Other calls get their turns between the pages.
-func (b *broker) scan(ctx context.Context, id queue.ID, browse queue.Browse, visit func([]queue.Item) (bool, error)) error {
+func (b *broker) scan(ctx context.Context, at shard.Place, browse queue.Browse, visit func([]queue.Item) (bool, error)) error {
 	for ctx.Err() == nil {
-		page, err := b.engine.Browse(id, browse)
+		page, err := b.calls.browse.On(at, browse)
 		if err != nil {
 			return err
 		}
@@ -41,11 +42,11 @@ func (b *broker) scan(ctx context.Context, id queue.ID, browse queue.Browse, vis
 	return message.Errorf(message.Unavailable, "the call was cancelled before it had been through the queue")
 }
 
-func (b *broker) findMessage(ctx context.Context, id queue.ID, wanted message.ID) (found *queue.Item, err error) {
+func (b *broker) findMessage(ctx context.Context, at shard.Place, wanted message.ID) (found *queue.Item, err error) {
 	if wanted == (message.ID{}) {
 		return nil, nil
 	}
-	err = b.scan(ctx, id, queue.Browse{ID: wanted, Limit: 1}, func(items []queue.Item) (bool, error) {
+	err = b.scan(ctx, at, queue.Browse{ID: wanted, Limit: 1}, func(items []queue.Item) (bool, error) {
 		found = &items[0]
 		return false, nil
 	})
@@ -67,12 +68,12 @@ func (c *Caller) Browse(ctx context.Context, name, after, condition string, limi
 	if browse.Selector, err = selector.Parse(condition); err != nil {
 		return nil, "", err
 	}
-	if browse.After, err = c.b.placeOf(ctx, spec.ID, after); err != nil {
+	if browse.After, err = c.b.placeOf(ctx, spec.at(), after); err != nil {
 		return nil, "", err
 	}
 	const mostBytes = 8 << 20
 	bytes := 0
-	err = c.b.scan(ctx, spec.ID, browse, func(page []queue.Item) (bool, error) {
+	err = c.b.scan(ctx, spec.at(), browse, func(page []queue.Item) (bool, error) {
 		for _, item := range page {
 			items, bytes = append(items, item), bytes+item.Message.Size()
 			if len(items) == limit || bytes >= mostBytes {
@@ -85,7 +86,7 @@ func (c *Caller) Browse(ctx context.Context, name, after, condition string, limi
 	return items, next, err
 }
 
-func (b *broker) placeOf(ctx context.Context, id queue.ID, after string) (uint64, error) {
+func (b *broker) placeOf(ctx context.Context, at shard.Place, after string) (uint64, error) {
 	if after == "" {
 		return 0, nil
 	}
@@ -98,7 +99,7 @@ func (b *broker) placeOf(ctx context.Context, id queue.ID, after string) (uint64
 	if err != nil {
 		return 0, message.BadField("after", "%.64q is neither a message id nor the next of an earlier browse", after)
 	}
-	item, err := b.findMessage(ctx, id, messageID)
+	item, err := b.findMessage(ctx, at, messageID)
 	if item == nil {
 		return messageID.Stamp, err // it has left, but others keep their places
 	}
@@ -110,12 +111,12 @@ func (c *Caller) DeleteMessage(ctx context.Context, name string, id message.ID) 
 	spec, err := c.queue(name, access.Consume)
 	for err == nil {
 		var item *queue.Item
-		if item, err = c.b.findMessage(ctx, spec.ID, id); err == nil && item == nil {
+		if item, err = c.b.findMessage(ctx, spec.at(), id); err == nil && item == nil {
 			return message.Errorf(message.NotFound, "queue %s holds no message %v", name, id)
 		}
 		if err == nil {
 			var removed int
-			if removed, err = c.b.engine.Remove(spec.ID, []queue.Location{item.Location}, queue.Discarded); removed > 0 {
+			if removed, err = c.b.calls.remove.On(spec.at(), removal{[]queue.Location{item.Location}, queue.Discarded}); removed > 0 {
 				return c.audited(nil, "message.delete", spec.Name, slog.String("id", id.String()))
 			}
 		}

@@ -1,14 +1,13 @@
 package gateway
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/spool"
 	"github.com/sluice/sluice/topics"
 )
@@ -53,19 +52,25 @@ type queueSpec struct {
 	// Grants are the widenings that depend on users' rights.
 	Grants []grant `json:"grants,omitempty"`
 	// Automatic marks a dead message queue that was made on first need.
-	Automatic   bool         `json:"automatic,omitempty"`
-	MadeByAdmin bool         `json:"made_by_admin,omitempty"`
-	Config      queue.Config `json:"config"`
+	Automatic   bool `json:"automatic,omitempty"`
+	MadeByAdmin bool `json:"made_by_admin,omitempty"`
+	// Node, unless 0, has the connection that the queue is temporary for.
+	Node   uint64       `json:"node_id,omitempty"`
+	Config queue.Config `json:"config"`
 
 	tenant   *tenant
 	settings *queue.Settings
-	// holder is the connection that a temporary queue ends with.
+	// holder is that connection, on its own node.
 	holder *Client
 }
 
 func (s *queueSpec) definition() queue.Definition {
-	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings, Tenant: s.tenant.holdings, Temporary: s.holder != nil}
+	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings, Tenant: s.tenant.holdings, Temporary: s.temporary()}
 }
+
+func (s *queueSpec) temporary() bool { return s.Node != 0 }
+
+func (s *queueSpec) at() shard.Place { return shard.Place{Queue: s.ID, Shard: s.Shard} }
 
 func (s *queueSpec) place() place { return place{s.tenant, s.Name} }
 
@@ -74,55 +79,60 @@ type route struct {
 	spec atomic.Pointer[queueSpec]
 }
 
-func (b *broker) loadCatalogue(ctx context.Context) (queues []queue.Definition, err error) {
-	b.users, b.usersByID = map[string]*account{}, map[uint64]*account{}
-	b.tokens, b.queuesByID = map[string]*account{}, map[queue.ID]*route{}
-	err = b.options.Spool.Each(ctx, usersTable, func(name string, stored []byte) error {
-		spec := &userSpec{}
-		if err := json.Unmarshal(stored, spec); err != nil {
-			return fmt.Errorf("the stored user %q: %w", name, err)
-		}
-		b.installUser(name, spec)
+func (c *catalogue) initCatalogue() {
+	c.users, c.usersByID = map[string]*account{}, map[uint64]*account{}
+	c.tokens, c.queuesByID = map[string]*account{}, map[queue.ID]*route{}
+}
+
+func (c *change) readUser(name string, stored []byte) error {
+	if c.users[name] = nil; stored == nil {
 		return nil
-	})
-	if err != nil {
-		return nil, err
 	}
-	b.updateOpenMode()
-	err = b.options.Spool.Each(ctx, queuesTable, func(name string, stored []byte) error {
-		spec := &queueSpec{tenant: b.placeOfKey(name).tenant, Config: queue.Defaults()}
-		spec.Config.Alerts = queue.Thresholds{} // one that is left out is off
-		err := json.Unmarshal(stored, spec)
-		if err == nil {
-			spec.settings, err = queue.Compile(spec.Config)
-		}
-		if err != nil {
-			return fmt.Errorf("the stored queue %q: %w", name, err)
-		}
-		spec.tenant.installQueue(spec.Name, spec)
-		queues = append(queues, spec.definition())
+	c.users[name] = &userSpec{}
+	return json.Unmarshal(stored, c.users[name])
+}
+
+func (c *change) readQueue(key string, stored []byte) (err error) {
+	at := c.b.placeOfKey(key)
+	if c.queues[at] = nil; stored == nil {
 		return nil
-	})
-	return queues, err
+	}
+	spec := &queueSpec{tenant: at.tenant, Config: queue.Defaults()}
+	spec.Config.Alerts = queue.Thresholds{} // one that is left out is off
+	if err := json.Unmarshal(stored, spec); err != nil {
+		return err
+	}
+	if old := at.tenant.findQueue(at.name); old != nil && old.ID == spec.ID {
+		spec.holder = old.holder
+	}
+	c.queues[at] = spec
+	spec.settings, err = queue.Compile(spec.Config)
+	return err
 }
 
 // installQueue puts a stored change to work; a nil spec removes the queue.
 func (t *tenant) installQueue(name string, spec *queueSpec) {
 	b, r := t.b, t.queues[name]
-	var before, after topics.Set
+	if old := r.load(); old != nil && (spec == nil || spec.ID != old.ID) {
+		t.reroute(r, old.settings.Filters, nil)
+		delete(t.queues, name)
+		delete(b.queuesByID, old.ID)
+		b.engine.Drop(old.ID)
+		r = nil
+	}
+	if spec == nil {
+		return
+	}
+	var before topics.Set
 	if r == nil {
 		r = &route{}
 	} else {
 		before = r.spec.Load().settings.Filters
 	}
-	if spec == nil {
-		delete(t.queues, name)
-		delete(b.queuesByID, r.spec.Load().ID)
-	} else {
-		r.spec.Store(spec)
-		t.queues[name], b.queuesByID[spec.ID], after = r, r, spec.settings.Filters
-	}
-	t.reroute(r, before, after)
+	b.engine.Define(spec.definition())
+	r.spec.Store(spec)
+	t.queues[name], b.queuesByID[spec.ID] = r, r
+	t.reroute(r, before, spec.settings.Filters)
 }
 
 // reroute changes a queue's filters while traffic flows. Throughout, a topic
@@ -156,6 +166,17 @@ func (b *broker) queueByID(id queue.ID) *queueSpec {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	return b.queuesByID[id].load()
+}
+
+// queueSpecs lists the named queues of every tenant.
+func (b *broker) queueSpecs() []*queueSpec {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	specs := make([]*queueSpec, 0, len(b.queuesByID))
+	for _, r := range b.queuesByID {
+		specs = append(specs, r.load())
+	}
+	return specs
 }
 
 func (r *route) load() *queueSpec {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -47,18 +48,40 @@ func (m PutMode) check(exists bool, kind, name string) error {
 
 // manage makes one change, unless edit fails.
 func (t *tenant) manage(edit func(*change) error) error {
-	t.b.managing.Lock()
-	defer t.b.managing.Unlock()
+	unlock, err := t.b.lockCatalogue()
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	return t.apply(edit)
 }
 
-// apply is manage for one who holds the lock.
-func (t *tenant) apply(edit func(*change) error) error {
-	c := &change{
+// lockCatalogue waits until nobody on any node is changing it.
+func (b *broker) lockCatalogue() (unlock func(), _ error) {
+	release, err := b.node.Lock("catalogue")
+	if err != nil {
+		return nil, err
+	}
+	b.managing.Lock()
+	return func() {
+		b.managing.Unlock()
+		release()
+	}, nil
+}
+
+func (t *tenant) newChange() *change {
+	return &change{
 		b: t.b, t: t, by: byBroker, tenants: map[*tenant]*access.Tenant{},
 		users: map[string]*userSpec{}, queues: map[place]*queueSpec{}, webhooks: map[place]*Webhook{},
 	}
-	if err := edit(c); err != nil || len(c.tenants)+len(c.users)+len(c.queues)+len(c.webhooks) == 0 {
+}
+
+func (c *change) empty() bool { return len(c.tenants)+len(c.users)+len(c.queues)+len(c.webhooks) == 0 }
+
+// apply is manage for one who holds the lock. It returns once every node has the change at work.
+func (t *tenant) apply(edit func(*change) error) error {
+	c, node := t.newChange(), t.b.node
+	if err := edit(c); err != nil || c.empty() {
 		return err
 	}
 	if err := c.checkTenantRoom(); err != nil {
@@ -68,18 +91,44 @@ func (t *tenant) apply(edit func(*change) error) error {
 	if err := c.withdraw(c.editedUsers()); err != nil {
 		return err
 	}
-	stored, err := c.encode()
+	records, err := c.encode()
 	if err != nil {
 		return err
 	}
-	if err := t.b.engine.Change(stored).Wait(); err != nil {
+	for at, spec := range c.queues {
+		unseal, err := c.sealIfNeeded(at.tenant.findQueue(at.name), spec)
+		if err != nil {
+			return err
+		}
+		defer unseal()
+	}
+	if err := node.Write(records); err != nil {
 		return err
 	}
 	c.audit()
 	for _, w := range c.withdrawn {
 		w.log()
 	}
-	return c.install()
+	c.install()
+	return cmp.Or(node.Spread(shard.ShardsOf(records)), node.Engine.Sync(false))
+}
+
+// sealIfNeeded keeps a queue empty through a change that needs it so.
+func (c *change) sealIfNeeded(old, next *queueSpec) (unseal func(), err error) {
+	var field string
+	if old != nil && next != nil {
+		field = old.settings.NeedsEmpty(next.settings)
+	}
+	if field == "" && (old == nil || next != nil || c.force) {
+		return func() {}, nil
+	}
+	switch unseal, err = c.b.node.Seal(old.at(), false); {
+	case message.CodeOf(err) != message.NotEmpty:
+		return unseal, err
+	case next == nil:
+		return nil, message.Errorf(message.NotEmpty, "%v; drain it, or delete it with force", err)
+	}
+	return nil, &message.Error{Code: message.NotEmpty, Field: field, Detail: field + ": changes only on an empty queue; drain or purge " + old.Name + " first"}
 }
 
 // in returns the same change, with another tenant's names.
@@ -106,50 +155,33 @@ func (c *change) queue(name string) *queueSpec {
 	return c.t.findQueue(name)
 }
 
-func (c *change) encode() (stored shard.Change, err error) {
-	record := func(table spool.Name, name string, value []byte) {
-		stored.Records = append(stored.Records, shard.Record{Table: table, Key: name, Value: value})
-	}
+func (c *change) encode() (records []shard.Record, err error) {
 	for t, limits := range c.tenants {
-		var value []byte
-		if limits != nil {
-			if value, err = json.Marshal(limits); err != nil {
-				return stored, err
-			}
-		}
-		record(tenantsTable, t.name, value)
+		records = appendRecord(records, &err, tenantsTable, t.name, limits)
 	}
 	for name, spec := range c.users {
-		var value []byte
-		if spec != nil {
-			if value, err = json.Marshal(spec); err != nil {
-				return stored, err
-			}
-		}
-		record(usersTable, name, value)
+		records = appendRecord(records, &err, usersTable, name, spec)
 	}
 	for at, spec := range c.queues {
-		old := at.tenant.findQueue(at.name)
-		if spec == nil {
-			stored.Drop = append(stored.Drop, shard.Drop{Queue: old.ID, Force: c.force})
-		} else {
-			stored.Define = append(stored.Define, spec.definition())
-		}
-		if spec != nil && spec.Config.Durable {
-			value, err := json.Marshal(spec)
-			if err != nil {
-				return stored, err
-			}
-			record(queuesTable, at.String(), value)
-		} else if old != nil && old.Config.Durable {
-			record(queuesTable, at.String(), nil)
-		}
+		records = appendRecord(records, &err, queuesTable, at.String(), spec)
 	}
-	err = c.encodeWebhooks(&stored)
-	return stored, err
+	for at, w := range c.webhooks {
+		records = appendRecord(records, &err, webhooksTable, at.String(), w.stored())
+	}
+	return records, err
 }
 
-func (c *change) install() error {
+// appendRecord appends the record that stores spec or, if that is nil, removes it. It keeps the first error.
+func appendRecord[Spec any](records []shard.Record, first *error, table spool.Name, key string, spec *Spec) []shard.Record {
+	record := shard.Record{Table: table, Key: key}
+	if spec != nil && *first == nil {
+		record.Value, *first = json.Marshal(spec)
+	}
+	return append(records, record)
+}
+
+// install puts a stored change to work. It does not wait for the engine.
+func (c *change) install() {
 	b := c.b
 	var narrowed, pushing []queue.ID
 	usersChanged := false
@@ -183,29 +215,20 @@ func (c *change) install() error {
 		b.sessions.reviewSoon()
 	}
 	b.updatePushes(pushing)
-	return b.revoke(narrowed)
+	b.engine.Evict(narrowed)
 }
 
-// revoke unbinds the consumers of these queues whose rights no longer cover them.
-func (b *broker) revoke(queues []queue.ID) error {
-	if len(queues) == 0 {
+// mayConsume is the engine's check of a consumer, as it binds and whenever rights have changed.
+func (b *broker) mayConsume(id queue.ID, user uint64) error {
+	spec := b.queueByID(id)
+	if spec == nil || user == outletUser {
 		return nil
 	}
-	b.granting.Lock()
-	defer b.granting.Unlock()
-	return b.engine.Evict(queues, func(id queue.ID, user uint64) error {
-		if user == outletUser {
-			return nil
-		}
-		a := b.accountByID(user)
-		if a == nil {
-			return errLoggedOut
-		}
-		if spec := b.queueByID(id); spec != nil {
-			return a.standing.Load().check(spec, access.Consume)
-		}
-		return nil
-	})
+	a := b.accountByID(user)
+	if a == nil {
+		return errLoggedOut
+	}
+	return a.standing.Load().check(spec, access.Consume)
 }
 
 var errLoggedOut = message.Errorf(message.Unauthenticated, "the user was removed or moved, or its password changed, or open mode has ended; log in again")

@@ -2,8 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -11,12 +9,6 @@ import (
 	"github.com/sluice/sluice/gateway/outbox"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
-)
-
-// Reasons for which a [Peer] is ended, besides those of the catalogue.
-var (
-	ErrTakenOver = errors.New("another connection took over this client id; give each client its own")
-	ErrDismissed = errors.New("the connection was ended through the API")
 )
 
 // Peer is the network's side of a [Client].
@@ -84,77 +76,70 @@ func (c *Caller) Connect(request Connection, peer Peer) (*Client, error) {
 	if err := c.checkRoomForSession(request); err != nil {
 		return nil, err
 	}
-	if err := c.takeSeat(); err != nil {
-		return nil, err
-	}
+	t := c.tenant()
+	t.connections.Add(1)
 	client, err := c.claimSession(request, peer)
 	if err != nil {
-		c.tenant().connections.Add(-1)
+		t.connections.Add(-1)
 	}
 	return client, err
 }
 
 func (c *Caller) claimSession(request Connection, peer Peer) (*Client, error) {
-	for c.Context().Err() == nil {
-		s, resumed := c.lockSession(request.Expiry > 0)
-		var client *Client
-		holder, err := c.makeWay(s, resumed && request.Clean)
-		if err == nil && holder == nil && !s.ended {
-			client, err = c.open(s, resumed, request, peer)
-		}
-		if s.mu.Unlock(); client != nil || err != nil {
-			return client, err
-		}
-		if holder != nil {
-			holder.peer.End(ErrTakenOver)
-			<-holder.closed
-		}
-	}
-	return nil, shard.ErrUnavailable
-}
-
-// lockSession finds or makes the session of the caller's client id.
-func (c *Caller) lockSession(persistent bool) (s *session, found bool) {
-	t, all := c.tenant(), &c.b.sessions
-	all.mu.Lock()
-	if s, found = t.sessions.byID[c.client]; found {
-		all.mu.Unlock()
-		s.mu.Lock()
-		return s, true
-	}
-	defer all.mu.Unlock()
-	if s = (&session{tenant: t, id: c.client, user: c.standing().spec.ID}); persistent {
-		s.queue = queue.ID(c.b.engine.NewID())
-	}
-	s.mu.Lock()
-	t.sessions.byID[s.id] = s
-	return s, false
-}
-
-// makeWay ends a session that must not be resumed, or returns the client that has to leave it first.
-func (c *Caller) makeWay(s *session, clean bool) (holder *Client, err error) {
-	if err := c.b.attend(s); err != nil || s.ended {
+	b, t, user := c.b, c.tenant(), c.standing().spec.ID
+	unlock, err := t.lockSession(c.client)
+	if err != nil {
 		return nil, err
 	}
-	if s.user != c.standing().spec.ID && c.b.ownerOf(s) != nil {
-		return nil, message.Errorf(message.Forbidden, "the client id %.200q belongs to another user; choose another, or have an admin delete its session", s.id)
+	defer unlock()
+	errForeign := func() error {
+		return message.Errorf(message.Forbidden, "the client id %.200q belongs to another user; choose another, or have an admin delete its session", c.client)
 	}
-	if holder = s.client.Load(); holder == nil && clean {
-		err = c.b.endSession(s)
+	switch yielded, err := t.yieldEverywhere(yielding{ID: c.client, User: user}); {
+	case err != nil:
+		return nil, err
+	case c.Context().Err() != nil:
+		return nil, shard.ErrUnavailable
+	case yielded.Foreign:
+		return nil, errForeign()
+	case !yielded.Ended: // one that takes over another's client id always fits
+		if err := t.checkConnections(yielded.Connections); err != nil {
+			return nil, err
+		}
 	}
-	return holder, err
+	if s := t.findSession(c.client); s != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		switch err = b.attend(s); {
+		case err != nil || s.ended:
+		case s.user != user:
+			return nil, errForeign()
+		case request.Clean:
+			err = b.endSession(s)
+		default:
+			return c.open(s, true, request, peer)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	s := &session{tenant: t, id: c.client, user: user, shard: shard.Of(c.client)}
+	if request.Expiry > 0 {
+		s.queue = queue.ID(b.engine.NewID())
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.enlist(s)
+	return c.open(s, false, request, peer)
 }
 
 func (c *Caller) open(s *session, resumed bool, request Connection, peer Peer) (*Client, error) {
 	b := c.b
 	s.owner.Store(c)
-	s.expiry, s.will, s.left = request.Expiry, request.Will, 0 // a will that was waiting is not sent [MQTT-3.1.3-9]
+	s.expiry, s.will = request.Expiry, request.Will // a will that was waiting is not sent [MQTT-3.1.3-9]
+	s.left, s.node = 0, b.node.ID()
 	if b.schedule(s); s.queue != 0 || s.will != nil {
-		change := shard.Change{Records: []shard.Record{s.record()}}
-		if s.queue != 0 && !resumed {
-			change.Define = []queue.Definition{b.defineSession(s)}
-		}
-		if err := b.engine.Change(change).Wait(); err != nil {
+		if err := cmp.Or(b.refreshMarks(s), b.node.Store([]shard.Record{s.record()})); err != nil {
 			return nil, err
 		}
 	}
@@ -224,18 +209,6 @@ func (c *Client) Settle(settlements []queue.Settlement) { c.caller.Settle(settle
 // CountDrop is [outbox.Box.CountDrop].
 func (c *Client) CountDrop() { c.box.CountDrop() }
 
-// Mark names an open QoS 2 exchange: a packet id, with [Outbound] if the broker chose it.
-type Mark uint32
-
-// Outbound marks a delivery that the client has, and must still be told to release.
-const Outbound Mark = 1 << 16
-
-// Marks returns the open exchanges of the session, oldest first. It must be called before anything is published.
-func (c *Client) Marks() []Mark {
-	marks := c.session.marks
-	return slices.SortedFunc(maps.Keys(marks), func(a, b Mark) int { return cmp.Compare(marks[a], marks[b]) })
-}
-
 // Note submits publications that have no message, on a line of their own, so
 // that they never wait for room. Done gets them as it gets the others.
 func (c *Client) Note(publications []*Publication) error {
@@ -270,12 +243,14 @@ func (c *Client) Close(farewell Farewell) {
 		c.notes.Drain()
 	}
 	s.client.Store(nil)
-	if s.left, s.expiry = time.Now().UnixNano(), farewell.Expiry; farewell.Withdrawn {
+	if s.ended { // another node has it
+		return
+	}
+	s.depart()
+	if s.expiry = farewell.Expiry; farewell.Withdrawn {
 		s.will = nil
 	}
 	// These fail only as the broker ends, and the next one finds the session cut off.
 	_ = c.dropTemporaries()
-	if b.attend(s) == nil && !s.ended {
-		_ = b.store([]shard.Record{s.record()})
-	}
+	_ = b.attend(s)
 }

@@ -3,11 +3,9 @@ package gateway
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/sluice/sluice/gateway/message"
-	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
 )
 
 // ClientInfo is an MQTT session, and its connection if it has one.
@@ -18,6 +16,7 @@ type ClientInfo struct {
 	Persistent     bool         `json:"persistent" doc:"The session is stored, and outlasts its connection."`
 	Protocol       string       `json:"protocol,omitempty" doc:"The MQTT version: 3.1, 3.1.1 or 5."`
 	Address        string       `json:"address,omitempty"`
+	Node           string       `json:"node,omitempty" doc:"The node that it is connected to, on Redis."`
 	ConnectedAt    time.Time    `json:"connected_at,omitzero"`
 	DisconnectedAt time.Time    `json:"disconnected_at,omitzero"`
 	ExpiresAt      time.Time    `json:"expires_at,omitzero" doc:"When the session ends, unless its client returns."`
@@ -32,19 +31,30 @@ type SessionStats struct {
 	Dropped int64 `json:"dropped" doc:"Messages dropped because the session was past its quota, they expired, or the client could not take them."`
 }
 
+// heldSession is a session as a node tells of it.
+type heldSession struct {
+	Info  ClientInfo
+	User  uint64
+	Place shard.Place
+}
+
 // Clients lists sessions by client id: all of the tenant's for an admin, and otherwise the user's own.
 func (c *Caller) Clients() ([]ClientInfo, error) {
-	user, infos := c.standing(), []ClientInfo{}
-	var queues []queue.ID
-	for _, s := range c.tenant().listSessions() {
-		if !user.sees(s) {
-			continue
-		}
-		if info, ok := c.b.describeSession(s); ok {
-			infos, queues = append(infos, info), append(queues, s.queue)
+	connected, err := c.b.calls.clients.AtPeers(c.Tenant())
+	if err != nil {
+		return nil, err
+	}
+	user, byID := c.standing(), map[string]heldSession{}
+	for _, held := range append(c.tenant().describeSessions(false), slices.Concat(connected...)...) {
+		if user.sees(held.User) {
+			byID[held.Info.ID] = held
 		}
 	}
-	stats, err := c.b.engine.Stats(queues, false)
+	infos, places := make([]ClientInfo, 0, len(byID)), make([]shard.Place, 0, len(byID))
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		infos, places = append(infos, byID[id].Info), append(places, byID[id].Place)
+	}
+	stats, err := c.b.node.Stats(places, false)
 	if err != nil {
 		return nil, err
 	}
@@ -52,8 +62,20 @@ func (c *Caller) Clients() ([]ClientInfo, error) {
 		total := &infos[i].Stats
 		total.Depth, total.Bytes, total.Dropped = total.Depth+held.Depth, total.Bytes+held.Bytes, total.Dropped+held.Discarded
 	}
-	slices.SortFunc(infos, func(a, b ClientInfo) int { return strings.Compare(a.ID, b.ID) })
 	return infos, nil
+}
+
+// describeSessions tells of every session that this node knows, or only of those connected to it.
+func (t *tenant) describeSessions(onlyHere bool) (held []heldSession) {
+	for _, s := range t.listSessions() {
+		if onlyHere && s.client.Load() == nil {
+			continue
+		}
+		if info, ok := t.b.describeSession(s); ok {
+			held = append(held, heldSession{info, s.user, s.at()})
+		}
+	}
+	return held
 }
 
 func (b *broker) describeSession(s *session) (ClientInfo, bool) {
@@ -71,57 +93,32 @@ func (b *broker) describeSession(s *session) (ClientInfo, bool) {
 	if client := s.client.Load(); client != nil {
 		info.Connected, info.Protocol, info.Address, info.ConnectedAt = true, client.protocol, client.address, client.since.UTC()
 		info.Stats.Depth, info.Stats.Bytes, info.Stats.Dropped = client.box.Backlog()
-	} else if info.DisconnectedAt = time.Unix(0, s.left).UTC(); s.expiry != Forever {
-		info.ExpiresAt = info.DisconnectedAt.Add(s.expiry)
+		if b.node.Shared() {
+			info.Node = b.options.Node.Name
+		}
+	} else if s.left != 0 {
+		if info.DisconnectedAt = time.Unix(0, s.left).UTC(); s.expiry != Forever {
+			info.ExpiresAt = info.DisconnectedAt.Add(s.expiry)
+		}
 	}
 	return info, true
-}
-
-func (c *Caller) session(id string) (*session, error) {
-	s := c.tenant().findSession(id)
-	if s == nil || !c.standing().sees(s) {
-		return nil, message.Errorf(message.NotFound, "there is no client with the id %.200q", id)
-	}
-	return s, nil
-}
-
-func (c *Client) dismiss(reason error) {
-	c.peer.End(reason)
-	<-c.closed
 }
 
 // DisconnectClient ends a client's connection, if it has one, as if it had
 // been lost: its will is published, and a persistent session stays.
 func (c *Caller) DisconnectClient(id string) error {
-	s, err := c.session(id)
-	if err != nil {
-		return err
-	}
-	if client := s.client.Load(); client != nil {
-		client.dismiss(ErrDismissed)
-	}
-	return c.audited(nil, "client.disconnect", s.id)
+	return c.audited(c.dismiss(id, false), "client.disconnect", id)
 }
 
 // DeleteSession ends a client's connection, and discards its subscriptions and messages.
 func (c *Caller) DeleteSession(id string) error {
-	s, err := c.session(id)
-	if err != nil {
-		return err
-	}
-	return c.audited(c.b.deleteSession(s, ErrDismissed), "session.delete", s.id)
+	return c.audited(c.dismiss(id, true), "session.delete", id)
 }
 
-func (b *broker) deleteSession(s *session, reason error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for client := s.client.Load(); client != nil; client = s.client.Load() {
-		s.mu.Unlock()
-		client.dismiss(reason)
-		s.mu.Lock()
+func (c *Caller) dismiss(id string, andSession bool) error {
+	s := c.standing()
+	if !s.sees(s.spec.ID) {
+		return noSuchClient(id)
 	}
-	if s.ended {
-		return nil
-	}
-	return b.endSession(s)
+	return c.tenant().dismiss(yielding{ID: id, User: s.spec.ID, Admin: s.spec.Admin, Why: dismissed}, andSession)
 }

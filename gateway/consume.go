@@ -17,15 +17,9 @@ type Consumer struct {
 	binding shard.Binding
 }
 
-// Bind makes sink a consumer of a named queue; options.User is set here. The
-// sink may get deliveries before Bind returns.
-func (c *Caller) Bind(name string, options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
-	return c.bind(name, nil, options, sink)
-}
-
+// bind makes sink a consumer of a named queue; options.User is set here. The
+// sink may get deliveries before bind returns.
 func (c *Caller) bind(name string, client *Client, options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
-	c.b.granting.RLock()
-	defer c.b.granting.RUnlock()
 	spec, err := c.consumable(name, client)
 	if err != nil {
 		return nil, err
@@ -33,11 +27,11 @@ func (c *Caller) bind(name string, client *Client, options queue.ConsumerOptions
 	if options.User = c.standing().spec.ID; options.Filter != nil && options.Filter.String() == "#" {
 		options.Filter = nil // it covers $ topics too
 	}
-	return c.b.bind(spec.ID, options, sink)
+	return c.b.bind(spec.at(), options, sink)
 }
 
-func (b *broker) bind(id queue.ID, options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
-	binding, err := b.engine.Bind(id, options, sink)
+func (b *broker) bind(at shard.Place, options queue.ConsumerOptions, sink queue.Sink) (*Consumer, error) {
+	binding, err := b.node.Bind(at, options, sink)
 	if err != nil {
 		return nil, err
 	}
@@ -47,18 +41,20 @@ func (b *broker) bind(id queue.ID, options queue.ConsumerOptions, sink queue.Sin
 // consumable returns a queue that the caller may consume from, through a client or with none.
 func (c *Caller) consumable(name string, client *Client) (*queueSpec, error) {
 	spec, err := c.queue(name, access.Consume)
-	if err == nil && spec.holder != nil && spec.holder != client {
+	if err == nil && spec.temporary() && (client == nil || spec.holder != client) {
 		return nil, message.Errorf(message.Forbidden, "queue %s is temporary, and only the connection that made it may consume from it", name)
 	}
 	return spec, err
 }
 
 // Stop ends the deliveries. What is open can still be settled.
-func (c *Consumer) Stop() { c.engine.Stop(c.binding) }
+func (c *Consumer) Stop() { c.engine.Tell(shard.Word{Binding: c.binding, Stop: true}) }
 
 // Unbind sends what is open to other consumers. Lost says that the consumer
 // vanished without a word, which counts against a message that keeps causing it.
-func (c *Consumer) Unbind(lost bool) { c.engine.Unbind(c.binding, lost) }
+func (c *Consumer) Unbind(lost bool) {
+	c.engine.Tell(shard.Word{Binding: c.binding, Unbind: true, Lost: lost})
+}
 
 // Settle answers deliveries that the caller's own sinks were given, and keeps
 // the slice. It does not wait; the answers are stored within a moment.
@@ -66,14 +62,17 @@ func (c *Caller) Settle(settlements []queue.Settlement) { c.b.engine.Settle(sett
 
 // giveBack returns deliveries that never reached the consumer.
 func (c *Caller) giveBack(deliveries []queue.Delivery) {
-	if len(deliveries) == 0 {
-		return
+	if len(deliveries) > 0 {
+		c.Settle(unsent(deliveries))
 	}
-	unsent := make([]queue.Settlement, len(deliveries))
+}
+
+func unsent(deliveries []queue.Delivery) []queue.Settlement {
+	settlements := make([]queue.Settlement, len(deliveries))
 	for i, d := range deliveries {
-		unsent[i] = queue.Settlement{Receipt: d.Receipt, Outcome: queue.Unsent}
+		settlements[i] = queue.Settlement{Receipt: d.Receipt, Outcome: queue.Unsent}
 	}
-	c.Settle(unsent)
+	return settlements
 }
 
 // The limits of a [Receive].
@@ -111,13 +110,13 @@ func (c *Caller) Receive(ctx context.Context, name string, r Receive) (deliverie
 	if options.Selector, err = selector.Parse(r.Selector); err != nil {
 		return nil, false, err
 	}
-	pulled := c.b.engine.Pull(ctx, spec.ID, queue.Pull{Consumer: options, Max: r.Max, Wait: r.Wait, AckTimeout: r.AckTimeout})
+	pulled := c.b.node.Pull(ctx, spec.at(), queue.Pull{Consumer: options, Max: r.Max, Wait: r.Wait, AckTimeout: r.AckTimeout})
 	if pulled.Err != nil {
 		return nil, false, pulled.Err
 	}
 	// The caller may have lost its right, or gone, while it waited.
 	if _, err = c.queue(name, access.Consume); err != nil || ctx.Err() != nil {
-		c.giveBack(pulled.Deliveries)
+		_, _ = c.b.calls.settle.On(spec.at(), pulledAnswers{options.User, unsent(pulled.Deliveries)}) // or else they time out
 		return nil, false, err
 	}
 	return pulled.Deliveries, pulled.Standby, nil
@@ -130,5 +129,20 @@ func (c *Caller) SettleReceived(name string, settlements []queue.Settlement) (st
 	if err != nil {
 		return nil, err
 	}
-	return c.b.engine.SettlePulled(spec.ID, c.standing().spec.ID, settlements)
+	return c.b.calls.settle.On(spec.at(), pulledAnswers{c.standing().spec.ID, settlements})
+}
+
+// pulledAnswers settle deliveries that a user received.
+type pulledAnswers struct {
+	User        uint64
+	Settlements []queue.Settlement
+}
+
+func settlePulled(q *queue.Queue, answers pulledAnswers) (stale []queue.Receipt, _ error) {
+	for i := range answers.Settlements {
+		if s := &answers.Settlements[i]; !q.PulledBy(s.Receipt, answers.User) || !q.Settle(s) {
+			stale = append(stale, s.Receipt)
+		}
+	}
+	return stale, nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
-	"github.com/sluice/sluice/gateway/shard"
 )
 
 // undertaker knows which queues' dead messages are being moved: a queue is
@@ -49,10 +48,8 @@ func (b *broker) keepBurying(id queue.ID) {
 	for b.undertake.takeWork(id) {
 		alert := queue.Alert{Queue: id, Kind: queue.AlertDeadQueue}
 		for spec := b.queueByID(id); spec != nil; spec = b.queueByID(id) {
-			release := b.movers.take(id)
-			err := b.bury(ctx, spec, true, spec.tenant.manage)
-			release()
-			if err == nil || ctx.Err() != nil {
+			err := b.moving(id, func() error { return b.bury(ctx, spec, true, spec.tenant.manage) })
+			if err == nil || ctx.Err() != nil || !b.node.Owns(spec.Shard) { // the next owner goes on
 				break
 			}
 			if !alert.Raised {
@@ -74,7 +71,7 @@ func (b *broker) keepBurying(id queue.ID) {
 // bury moves a queue's dead messages, or else all that it holds, to its dead
 // message queue. manage serves to make that queue. The caller has the queue's turn to move.
 func (b *broker) bury(ctx context.Context, spec *queueSpec, onlyDead bool, manage func(func(*change) error) error) error {
-	return b.scan(ctx, spec.ID, queue.Browse{Limit: movePage, Dead: onlyDead}, func(items []queue.Item) (bool, error) {
+	return b.scan(ctx, spec.at(), queue.Browse{Limit: movePage, Dead: onlyDead}, func(items []queue.Item) (bool, error) {
 		var transfers []transfer
 		var discarded []queue.Location
 		for _, item := range items {
@@ -91,7 +88,7 @@ func (b *broker) bury(ctx context.Context, spec *queueSpec, onlyDead bool, manag
 			transfers = append(transfers, transfer{from: item.Location, copy: dead})
 		}
 		if len(discarded) > 0 {
-			if _, err := b.engine.Remove(spec.ID, discarded, queue.Discarded); err != nil || len(transfers) == 0 {
+			if _, err := b.calls.remove.On(spec.at(), removal{discarded, queue.Discarded}); err != nil || len(transfers) == 0 {
 				return true, err
 			}
 		}
@@ -100,9 +97,9 @@ func (b *broker) bury(ctx context.Context, spec *queueSpec, onlyDead bool, manag
 			return false, err
 		}
 		for i := range transfers {
-			transfers[i].to = target.ID
+			transfers[i].to = target.at()
 		}
-		moved, err := b.move(spec.ID, transfers, queue.Dead)
+		moved, err := b.move(spec.at(), transfers, queue.Dead)
 		spec.tenant.logDeaths(ctx, transfers[:moved], target.Name)
 		return true, err
 	})
@@ -146,20 +143,25 @@ func (b *broker) deadQueue(spec *queueSpec, manage func(func(*change) error) err
 }
 
 // deleteWithContents passes a queue's messages on, and deletes it once it is empty.
+// The caller has the queue's turn to move.
 func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by actor) error {
 	// The bulk moves while other changes can still be made.
-	defer b.movers.take(spec.ID)()
 	if err := b.bury(ctx, spec, false, spec.tenant.manage); err != nil {
 		return err
 	}
-	b.managing.Lock()
-	defer b.managing.Unlock()
+	unlock, err := b.lockCatalogue()
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	if spec = b.queueByID(spec.ID); spec == nil {
 		return nil
 	}
-	closing := spec.definition()
-	closing.Settings = closing.Settings.Closing()
-	err := b.engine.Change(shard.Change{Define: []queue.Definition{closing}}).Wait()
+	unseal, err := b.node.Seal(spec.at(), true)
+	if err != nil {
+		return err
+	}
+	defer unseal()
 	for deleted := false; err == nil && !deleted; {
 		if err = b.bury(ctx, spec, false, spec.tenant.apply); err == nil {
 			err = spec.tenant.apply(func(c *change) error {
@@ -171,9 +173,6 @@ func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by act
 		if deleted = err == nil; message.CodeOf(err) == message.NotEmpty {
 			err = nil
 		}
-	}
-	if err != nil {
-		b.engine.Change(shard.Change{Define: []queue.Definition{spec.definition()}})
 	}
 	return err
 }

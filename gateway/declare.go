@@ -21,6 +21,8 @@ type Declared struct {
 	Queues []DeclaredQueue
 	// Webhooks come and go as Users do.
 	Webhooks []hook.Spec
+	// Partial keeps the users and webhooks of earlier declarations, as a node with no config file must when it joins others.
+	Partial bool
 }
 
 // DeclaredQueue is a queue of the config file.
@@ -70,7 +72,7 @@ func (b *broker) declare(d Declared) error {
 				return &DeclarationError{"queues", i, q.Name, err}
 			}
 		}
-		return c.declareWebhooks(d.Webhooks)
+		return c.declareWebhooks(d)
 	})
 }
 
@@ -124,7 +126,7 @@ func (c *change) declareUsers(d Declared) error {
 	c.b.mu.RLock()
 	defer c.b.mu.RUnlock()
 	for name, a := range c.b.users {
-		if a.standing.Load().spec.Declared && !seen[name] {
+		if a.standing.Load().spec.Declared && !seen[name] && !d.Partial {
 			c.users[name] = nil
 		} else {
 			remaining++

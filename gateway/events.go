@@ -41,7 +41,7 @@ func (w *Webhook) Store(ctx context.Context, events []*Event) error {
 	publications := make([]*Publication, len(events))
 	for i, e := range events {
 		m := &e.Message
-		e.terms = shard.Event{Ledger: w.ledger.ID, Window: eventMemory}
+		e.terms = shard.Event{Ledger: shard.Place{Queue: w.ledger.ID, Shard: w.ledger.Shard}, Window: eventMemory}
 		if m.DedupID != "" {
 			e.terms.Key = dedupKey(uint64(w.ledger.ID), "", m.DedupID)
 		}
@@ -149,4 +149,30 @@ type tally struct {
 
 func (t *tally) stats() WebhookStats {
 	return WebhookStats{t.accepted.Load(), t.unrouted.Load(), t.duplicate.Load(), t.refused.Load(), t.last.Load()}
+}
+
+func (t *tenant) tallies() map[string]WebhookStats {
+	t.b.mu.RLock()
+	defer t.b.mu.RUnlock()
+	stats := make(map[string]WebhookStats, len(t.webhooks))
+	for name, w := range t.webhooks {
+		stats[name] = w.tally.stats()
+	}
+	return stats
+}
+
+// addPeersTallies adds to this node's counts those of the others.
+func (t *tenant) addPeersTallies(infos []WebhookInfo) error {
+	byNode, err := t.b.calls.tallies.AtPeers(t.name)
+	for _, tallies := range byNode {
+		for i := range infos {
+			sum, more := &infos[i].Stats, tallies[infos[i].Name]
+			sum.Accepted, sum.Unrouted = sum.Accepted+more.Accepted, sum.Unrouted+more.Unrouted
+			sum.Duplicate, sum.Refused = sum.Duplicate+more.Duplicate, sum.Refused+more.Refused
+			if last := more.LastRefusal; last != nil && (sum.LastRefusal == nil || last.At.After(sum.LastRefusal.At)) {
+				sum.LastRefusal = last
+			}
+		}
+	}
+	return err
 }

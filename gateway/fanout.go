@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/outbox"
 	"github.com/sluice/sluice/gateway/shard"
@@ -19,6 +20,9 @@ type audience struct {
 	// run is the messages gathered so far for the subscriptions in runFor.
 	run    []*message.Message
 	runFor []*subscription
+	// matched is the topic that runFor is known to be right for.
+	matched string
+	peers   []*cluster.Peer
 }
 
 var audiences = sync.Pool{New: func() any { return &audience{places: map[*session]int{}} }}
@@ -61,13 +65,13 @@ func (p *Publisher) findTargets(call *shard.Publish, a *audience) {
 	a.routes = t.routes.Match(m.Topic, a.routes[:0])
 	for _, r := range a.routes {
 		if spec := r.load(); spec.settings.Selects(m) {
-			call.Targets = append(call.Targets, shard.Target{Queue: spec.ID})
+			call.Targets = append(call.Targets, shard.Target{Place: spec.at()})
 		}
 	}
 	a.groups = t.sessions.shared.Match(m.Topic, a.groups[:0])
 	for _, g := range a.groups {
 		if !g.shadowed.Load() {
-			call.Targets = append(call.Targets, shard.Target{Queue: g.queue})
+			call.Targets = append(call.Targets, shard.Target{Place: g.Place})
 		}
 	}
 	if a.matches = t.sessions.stored.Match(m.Topic, a.matches[:0]); len(a.matches) == 0 {
@@ -75,41 +79,54 @@ func (p *Publisher) findTargets(call *shard.Publish, a *audience) {
 	}
 	for _, r := range a.merge(a.matches, p.caller.client) {
 		// QoS 0 does not wait for an absent client. A retained message does, lest an older value be the last that it gets.
-		wanted := min(m.QoS, r.terms.QoS()) > 0 || m.Retain || r.session.client.Load() != nil
+		wanted := min(m.QoS, r.terms.QoS()) > 0 || m.Retain || r.session.connected()
 		if wanted && b.mayReceive(r.session, m) {
-			call.Targets = append(call.Targets, shard.Target{Queue: r.session.queue, Tag: string(r.terms)})
+			call.Targets = append(call.Targets, shard.Target{Place: r.session.at(), Tag: string(r.terms)})
 		}
 	}
 }
 
-// fanOut hands publications that are done to the sessions that have no queue.
-// Neighbours that match the same subscriptions travel as one parcel.
+// fanOut hands publications that are done to the sessions that have no queue, on any node.
 func (p *Publisher) fanOut(done []*Publication, a *audience) {
-	const longestRun = 256
-	live, matched := &p.tenant.sessions.live, ""
+	a.matched = ""
 	for _, pub := range done {
-		m := pub.Message
 		if pub.retains {
 			p.retain(pub, a)
-			matched = "" // a subscription may have begun, and its replay passed the topic
+			a.matched = "" // a subscription may have begun, and its replay passed the topic
 		}
-		if m == nil || pub.Err != nil || pub.call.Direct || pub.Duplicate() {
-			continue
-		}
-		if m.Topic != matched {
-			a.matches, matched = live.Match(m.Topic, a.matches[:0]), m.Topic
-			if !slices.Equal(a.matches, a.runFor) {
-				p.sendRun(a)
-				a.matches, a.runFor = a.runFor, a.matches
-			}
-		}
-		if pub.heard = len(a.runFor) > 0; pub.heard {
-			if a.run = append(a.run, m); len(a.run) == longestRun {
-				p.sendRun(a)
-			}
+		if pub.live() {
+			pub.heard = p.offer(pub.Message, a)
 		}
 	}
 	p.sendRun(a)
+	if !p.caller.b.node.Alone() {
+		p.relay(done, a)
+	}
+}
+
+// live reports whether a publication that is done goes to the sessions that have no queue.
+func (p *Publication) live() bool {
+	return p.Message != nil && p.Err == nil && !p.call.Direct && !p.Duplicate()
+}
+
+// offer reports whether any such session here wants a message. Neighbors that
+// match the same subscriptions travel as one parcel, so sendRun must follow the last.
+func (p *Publisher) offer(m *message.Message, a *audience) bool {
+	const longestRun = 256
+	if m.Topic != a.matched {
+		a.matches, a.matched = p.tenant.sessions.live.Match(m.Topic, a.matches[:0]), m.Topic
+		if !slices.Equal(a.matches, a.runFor) {
+			p.sendRun(a)
+			a.matches, a.runFor = a.runFor, a.matches
+		}
+	}
+	if len(a.runFor) == 0 {
+		return false
+	}
+	if a.run = append(a.run, m); len(a.run) == longestRun {
+		p.sendRun(a)
+	}
+	return true
 }
 
 func (p *Publisher) sendRun(a *audience) {
@@ -144,9 +161,12 @@ func (p *Publisher) noteLag(box *outbox.Box) {
 // are written to. It does not wait for one that is slow in itself.
 func (c *Client) Pace() {
 	c.mu.Lock()
-	lagging := c.lagging
-	c.lagging = nil
+	lagging, crowded := c.lagging, c.crowded
+	c.lagging, c.crowded = nil, nil
 	if c.mu.Unlock(); lagging != nil {
 		outbox.Await(lagging)
+	}
+	if crowded != nil {
+		awaitLink(crowded)
 	}
 }

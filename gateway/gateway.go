@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/issuer"
 	"github.com/sluice/sluice/gateway/shard"
@@ -27,6 +28,8 @@ type Options struct {
 	// Spool stays the caller's, to close after the gateway.
 	Spool spool.Spool
 	Log   *slog.Logger
+	// Node says how other processes on a shared spool know this one.
+	Node cluster.Settings
 	// Telemetry, unless nil, gets the traces and metrics.
 	Telemetry *observability.Telemetry
 	// MaxMessageSize bounds a payload.
@@ -71,10 +74,15 @@ func Start(ctx context.Context, options Options) (*Gateway, error) {
 	g.verifier.MaxGuesses = options.Limits.FailedLogins
 	g.declared.Store(&options.Declared)
 	b, err := openBroker(ctx, options, g.verifier)
+	for errors.Is(err, cluster.ErrTryAgain) {
+		b, err = openBroker(ctx, options, g.verifier)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err = b.declare(options.Declared); err != nil {
+	declared := options.Declared
+	declared.Partial = declared.Partial && !b.founder
+	if err = b.declare(declared); err != nil {
 		b.close()
 		return nil, err
 	}
@@ -100,8 +108,11 @@ func (g *Gateway) supervise(ctx context.Context) {
 		if b = g.reopen(ctx); b == nil {
 			return
 		}
-		if err := b.declare(*g.declared.Load()); err != nil {
-			log.Error("the config file could not be applied again", "error", err)
+		// The spool may have come back empty. Nodes that stayed have kept it right, perhaps by a newer file.
+		if b.founder {
+			if err := b.declare(*g.declared.Load()); err != nil {
+				log.Error("the config file could not be applied again", "error", err)
+			}
 		}
 		b.startPushes()
 		g.current.Store(b)
@@ -143,6 +154,9 @@ func (g *Gateway) Declare(declared Declared) error {
 	return nil
 }
 
+// HandOver passes this node's shards to the other nodes, if there are any. It goes on serving its clients.
+func (g *Gateway) HandOver() { g.current.Load().node.HandOver() }
+
 // Close stores what is under way, answers it, and gives up the spool's leases.
 func (g *Gateway) Close() error {
 	g.readLast()
@@ -154,5 +168,5 @@ func (g *Gateway) Close() error {
 	if b.engine.Context().Err() != nil {
 		return shard.ErrUnavailable
 	}
-	return b.engine.Drain()
+	return b.node.Drain()
 }

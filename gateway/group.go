@@ -1,63 +1,77 @@
 package gateway
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/topics"
 )
 
 // group is a standard shared subscription: a round-robin queue that lasts
 // while any session subscribes to it. Only its members' records store it.
 type group struct {
+	shard.Place
 	tenant     *tenant
 	text, name string
-	queue      queue.ID
-	members    int
+	filter     topics.Filter
+	// holds counts the subscriptions that this node knows, and the other nodes that have some.
+	holds int
 	// shadowed says that a named queue has its name, so it takes no new messages.
 	shadowed atomic.Bool
 }
 
-func (b *broker) defineGroup(g *group) queue.Definition {
-	return queue.Definition{ID: g.queue, Name: g.text, Shard: shard.Of(g.text), Settings: b.sessions.groupSettings, Tenant: g.tenant.holdings, Session: true}
+// groupID follows from the name, so that nodes need not agree on one. No other queue's has the top bit.
+func groupID(t *tenant, text string) queue.ID {
+	sum := sha256.Sum256(message.AppendText(message.AppendText(nil, t.name), text))
+	return queue.ID(binary.BigEndian.Uint64(sum[:]) | 1<<63)
 }
 
-// join adds a subscription to its group. A group that is not there is made:
-// with the stored id while sessions are loaded, and otherwise with a new queue.
-func (b *broker) join(sub *subscription, stored queue.ID) {
-	all, t := &b.sessions, sub.session.tenant
-	all.mu.Lock()
-	g, found := t.sessions.groups[sub.text]
-	if !found {
-		g = &group{tenant: t, text: sub.text, name: sub.name, queue: stored}
-		if stored == 0 {
-			g.queue = queue.ID(b.engine.NewID())
-			b.engine.Change(shard.Change{Define: []queue.Definition{b.defineGroup(g)}})
-		}
+// holdGroup finds or makes the group that a subscription names.
+func (t *tenant) holdGroup(sub *subscription) (g *group, made bool) {
+	b := t.b
+	b.sessions.mu.Lock()
+	defer b.sessions.mu.Unlock()
+	g = t.sessions.groups[sub.text]
+	if made = g == nil; made {
+		g = &group{Place: shard.Place{Queue: groupID(t, sub.text), Shard: shard.Of(sub.text)}, tenant: t, text: sub.text, name: sub.name, filter: sub.filter}
+		b.engine.Define(queue.Definition{ID: g.Queue, Name: g.text, Shard: g.Shard, Settings: b.sessions.groupSettings, Tenant: t.holdings, Session: true})
 		g.shadowed.Store(t.findQueue(g.name) != nil)
 		t.sessions.groups[g.text] = g
-		t.sessions.shared.Add(sub.filter, g)
+		t.sessions.shared.Add(g.filter, g)
 	}
-	g.members++
-	all.mu.Unlock()
-	if sub.group = g; !found && stored == 0 {
-		t.log.Info("no queue has this name, so it is a standard shared subscription, which ends with its last session",
-			"name", g.name, "filter", g.text, "client", sub.session.id)
+	g.holds++
+	return g, made
+}
+
+func (g *group) release() {
+	b := g.tenant.b
+	b.sessions.mu.Lock()
+	defer b.sessions.mu.Unlock()
+	if g.holds--; g.holds == 0 {
+		delete(g.tenant.sessions.groups, g.text)
+		g.tenant.sessions.shared.Remove(g.filter, g)
+		b.engine.Drop(g.Queue)
+	}
+}
+
+// join adds a client's subscription to its group.
+func (sub *subscription) join() {
+	g, made := sub.session.tenant.holdGroup(sub)
+	if sub.group = g; made {
+		g.tenant.log.Info("no queue has this name, so it is a standard shared subscription, which ends with its last session",
+			"name", sub.name, "filter", sub.text, "client", sub.session.id)
 	}
 }
 
 // leave takes a subscription out of its group, if it has one.
-func (b *broker) leave(sub *subscription) {
-	all, g := &b.sessions, sub.group
-	if sub.group = nil; g == nil {
-		return
-	}
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if g.members--; g.members == 0 {
-		delete(g.tenant.sessions.groups, g.text)
-		g.tenant.sessions.shared.Remove(sub.filter, g)
-		b.engine.Change(shard.Change{Drop: []shard.Drop{{Queue: g.queue, Force: true}}})
+func (sub *subscription) leave() {
+	if sub.group != nil {
+		sub.group.release()
+		sub.group = nil
 	}
 }
 

@@ -1,14 +1,17 @@
 package gateway
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"sync"
 
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/observability"
+	"github.com/sluice/sluice/spool"
 )
 
 // shownPartitions is how many of a queue's deepest partitions get series of their own.
@@ -33,8 +36,12 @@ func (c *Caller) readMetrics(observe func(observability.Point)) error {
 	for _, t := range c.overseen() {
 		specs = append(specs, c.visibleQueues(t)...)
 	}
-	specs = slices.DeleteFunc(specs, func(spec *queueSpec) bool { return spec.holder != nil })
-	figures, err := c.b.engine.Figures(idsOf(specs), shownPartitions)
+	var figures []queue.Figures
+	err := shard.ErrMoved
+	for errors.Is(err, shard.ErrMoved) { // each node shows the queues that it runs
+		specs = slices.DeleteFunc(specs, func(spec *queueSpec) bool { return spec.temporary() || !c.b.node.Owns(spec.Shard) })
+		figures, err = c.b.engine.Figures(placesOf(specs), shownPartitions)
+	}
 	if err != nil {
 		return err
 	}
@@ -50,7 +57,7 @@ func (c *Caller) readMetrics(observe func(observability.Point)) error {
 	}
 	readout{observability.Sessions, observe}.ofTally(&sessions)
 	readout{observability.Temporary, observe}.ofTally(&temporaries)
-	return readout{"", observe}.ofBroker(c)
+	return readout{"", observe}.ofBroker(c.b)
 }
 
 // readout reads out the figures of one queue or, if that is empty, of the broker.
@@ -107,33 +114,34 @@ func (g readout) ofDenials(metric observability.Metric, d queue.Denials) {
 	g.showRare(metric, string(message.IncomingOff), d.IncomingOff)
 }
 
-func (g readout) ofBroker(admin *Caller) error {
-	b := admin.b
-	status, err := admin.Status()
+func (g readout) ofBroker(b *broker) error {
+	space, err := b.engine.Space()
 	if err != nil {
 		return err
 	}
 	g.show(observability.SpoolReady, 1)
-	g.show(observability.SpoolHeld, status.SpoolHeld)
-	g.show(observability.SpoolRoom, *status.SpoolRoom)
-	g.show(observability.Retained, int64(status.Retained))
-	g.show(observability.Published, status.Published)
-	g.show(observability.Unrouted, status.Unrouted)
-	g.show(observability.Alerts, int64(len(admin.Alerts())))
+	g.show(observability.SpoolHeld, space.Held)
+	g.show(observability.SpoolRoom, space.Room)
+	g.show(observability.Alerts, int64(len(b.alerts.list())))
+	g.ofNodes(b.node.Nodes())
 
-	connected, offline := map[string]int64{"3.1": 0, "3.1.1": 0, "5": 0}, int64(0)
-	refused, connects := map[message.Code]int64{}, int64(0)
+	connected, refused := map[string]int64{"3.1": 0, "3.1.1": 0, "5": 0}, map[message.Code]int64{}
+	var offline, connects, published, unrouted, retained int64
 	for _, t := range b.tenants.list() {
 		t.counters.refusals.addTo(refused)
-		connects += t.counters.connects.Load()
+		connects, retained = connects+t.counters.connects.Load(), retained+int64(t.retained.Len())
+		published, unrouted = published+t.counters.published.Load(), unrouted+t.counters.unrouted.Load()
 		for _, s := range t.listSessions() {
 			if client := s.client.Load(); client != nil {
 				connected[client.protocol]++
-			} else {
+			} else if !s.connected() && b.node.Owns(s.shard) {
 				offline++
 			}
 		}
 	}
+	g.show(observability.Retained, retained)
+	g.show(observability.Published, published)
+	g.show(observability.Unrouted, unrouted)
 	for code, count := range refused {
 		g.showRare(observability.Refused, string(code), count)
 	}
@@ -144,6 +152,22 @@ func (g readout) ofBroker(admin *Caller) error {
 	g.show(observability.Connects, connects)
 	g.show(observability.LiveDropped, b.sessions.budget.Dropped.Load())
 	return nil
+}
+
+func (g readout) ofNodes(nodes []cluster.Info) {
+	unowned := spool.Shards
+	for _, n := range nodes {
+		unowned -= len(n.Shards)
+		if n.Self {
+			g.show(observability.NodeShards, int64(len(n.Shards)))
+			continue
+		}
+		g.showBy(observability.PeerLag, n.Name, n.Lag)
+		g.showBy(observability.PeerRoundTrip, n.Name, n.RoundTrip)
+		g.showBy(observability.PeerBacklog, n.Name, float64(n.Backlog))
+	}
+	g.show(observability.Nodes, int64(len(nodes)))
+	g.show(observability.UnownedShards, int64(max(unowned, 0)))
 }
 
 // refusals counts refused publishes by their error's code.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strconv"
 
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
@@ -18,31 +19,38 @@ const movePage = 2048
 // transfer is one message on its way to another queue.
 type transfer struct {
 	from queue.Location
-	to   queue.ID
+	to   shard.Place
 	copy *message.Message
+}
+
+// removal takes messages out of a queue.
+type removal struct {
+	Locations []queue.Location
+	Cause     queue.Cause
+}
+
+// moving runs work with a queue's turn to move, which comes before the catalogue's
+// lock. A move copies before it removes, so two at once would copy the same messages.
+func (b *broker) moving(id queue.ID, work func() error) error {
+	unlock, err := b.node.Lock("move:" + strconv.FormatUint(uint64(id), 36))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return work()
 }
 
 // move stores each copy and only then removes its original, so a crash can
 // repeat a message but not lose it. It stops at the first that is refused.
-func (b *broker) move(from queue.ID, transfers []transfer, cause queue.Cause) (moved int, err error) {
-	if len(transfers) == 0 {
-		return 0, nil
-	}
+func (b *broker) move(from shard.Place, transfers []transfer, cause queue.Cause) (moved int, err error) {
 	calls, pointers := make([]shard.Publish, len(transfers)), make([]*shard.Publish, len(transfers))
 	for i, t := range transfers {
-		calls[i] = shard.Publish{Arrival: queue.Arrival{Message: t.copy, Moved: true}, Targets: []shard.Target{{Queue: t.to}}, Direct: true}
+		calls[i] = shard.Publish{Arrival: queue.Arrival{Message: t.copy, Moved: true}, Targets: []shard.Target{{Place: t.to}}, Direct: true}
 		pointers[i] = &calls[i]
 	}
-	finished, left := make(chan struct{}), len(calls)
-	stream := &shard.Stream{StopAtRefusal: true, Done: func(done []*shard.Publish) {
-		if left -= len(done); left == 0 {
-			close(finished)
-		}
-	}}
-	if !b.engine.Publish(stream, pointers) {
-		return 0, shard.ErrUnavailable
+	if err := b.node.Publish(shard.Manner{StopAtRefusal: true}, pointers); err != nil {
+		return 0, err
 	}
-	<-finished
 	var stored []queue.Location
 	for i := 0; i < len(calls) && err == nil; i++ {
 		if err = calls[i].Err; err == nil {
@@ -52,8 +60,8 @@ func (b *broker) move(from queue.ID, transfers []transfer, cause queue.Cause) (m
 	if len(stored) == 0 {
 		return 0, err
 	}
-	_, removal := b.engine.Remove(from, stored, cause)
-	return len(stored), cmp.Or(err, removal)
+	_, failure := b.calls.remove.On(from, removal{stored, cause})
+	return len(stored), cmp.Or(err, failure)
 }
 
 // Redrive picks dead messages to send back. With no IDs and no Selector it picks all.
@@ -89,8 +97,7 @@ func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Re
 	for _, id := range r.IDs {
 		wanted[id] = true
 	}
-	defer c.b.movers.take(spec.ID)()
-	err = c.b.scan(ctx, spec.ID, browse, func(items []queue.Item) (bool, error) {
+	sendBack := func(items []queue.Item) (bool, error) {
 		transfers := make([]transfer, 0, len(items))
 		for _, item := range items {
 			if len(r.IDs) > 0 && !wanted[item.Message.ID] {
@@ -110,12 +117,13 @@ func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Re
 				return false, err
 			}
 			revived.Dead = nil
-			transfers = append(transfers, transfer{item.Location, target.ID, &revived})
+			transfers = append(transfers, transfer{item.Location, target.at(), &revived})
 		}
-		moved, err := c.b.move(spec.ID, transfers, queue.Redriven)
+		moved, err := c.b.move(spec.at(), transfers, queue.Redriven)
 		result.Redriven += moved
 		return len(r.IDs) == 0 || len(wanted) > 0, err
-	})
+	}
+	err = c.b.moving(spec.ID, func() error { return c.b.scan(ctx, spec.at(), browse, sendBack) })
 	if err == nil || result.Redriven > 0 {
 		_ = c.audited(nil, "queue.redrive", spec.Name, slog.Int("messages", result.Redriven))
 	}

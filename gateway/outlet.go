@@ -23,6 +23,7 @@ type outlet struct {
 	b *broker
 	// alert names the queue, and its kind names the consumer.
 	alert       queue.Alert
+	at          shard.Place
 	sender      Sender
 	concurrency int
 
@@ -41,7 +42,7 @@ type outlet struct {
 
 func (b *broker) newOutlet(spec *queueSpec, kind queue.AlertKind, sender Sender, concurrency int) *outlet {
 	o := &outlet{
-		b: b, alert: queue.Alert{Queue: spec.ID, Tenant: spec.tenant.holdings, Name: spec.Name, Kind: kind}, sender: sender, concurrency: concurrency,
+		b: b, at: spec.at(), alert: queue.Alert{Queue: spec.ID, Tenant: spec.tenant.holdings, Name: spec.Name, Kind: kind}, sender: sender, concurrency: concurrency,
 		done: make(chan struct{}), stats: queue.SenderStats{State: queue.SenderActive}, window: concurrency,
 	}
 	o.stopping, o.stop = context.WithCancel(b.engine.Context())
@@ -90,7 +91,7 @@ func (o *outlet) consume() error {
 	defer abort(nil)
 	sink := outletSink{make(chan queue.Delivery, o.concurrency), abort}
 	options := queue.ConsumerOptions{Name: string(o.alert.Kind), User: outletUser, Window: queue.Shut, Serial: true, SelfTimed: true}
-	binding, err := engine.Bind(o.alert.Queue, options, sink)
+	binding, err := o.b.node.Bind(o.at, options, sink)
 	if err != nil {
 		return err
 	}
@@ -107,16 +108,16 @@ func (o *outlet) consume() error {
 	case <-sending.Done():
 		stopTaking()
 	}
-	engine.Stop(binding)
+	engine.Tell(shard.Word{Binding: binding, Stop: true})
 	cutoff := time.AfterFunc(outletGrace, func() { abort(nil) })
 	defer cutoff.Stop()
 	workers.Wait()
 
-	_ = engine.Change(shard.Change{}).Wait() // No delivery follows it, whether or not the engine still runs.
+	_ = o.b.node.Sync(true) // No delivery follows it, whether or not the engine still runs.
 	for len(sink.deliveries) > 0 {
 		engine.Settle([]queue.Settlement{{Receipt: (<-sink.deliveries).Receipt, Outcome: queue.Unsent}})
 	}
-	engine.Unbind(binding, false)
+	engine.Tell(shard.Word{Binding: binding, Unbind: true})
 	return context.Cause(sending)
 }
 

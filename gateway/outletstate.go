@@ -91,7 +91,7 @@ func (o *outlet) resume(why string) {
 
 func (o *outlet) setWindow(window int) {
 	o.window = window
-	o.b.engine.SetWindow(o.binding, window)
+	o.b.engine.Tell(shard.Word{Binding: o.binding, Window: window})
 }
 
 func (o *outlet) setAlert(raised bool, detail string) {

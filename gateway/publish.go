@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/outbox"
 	"github.com/sluice/sluice/gateway/queue"
@@ -33,6 +34,8 @@ type Publication struct {
 	// Unheard says that the sender cannot be told of a refusal, so a full
 	// queue goes without the message and the others still get it.
 	Unheard bool
+	// Repeat says that the sender has sent it before.
+	Repeat bool
 	// Ref and Weight are the sender's own.
 	Ref    uint32
 	Weight int
@@ -96,6 +99,13 @@ const (
 	Unbroken
 )
 
+var manners = [...]shard.Manner{
+	Answered:    {Hold: publishPatience},
+	Connected:   {Hold: shard.Forever},
+	Unrefusable: {Hold: shard.Forever, Patience: publishPatience, StopAtRefusal: true},
+	Unbroken:    {Hold: publishPatience, StopAtRefusal: true},
+}
+
 // Publisher is an ordered line of publications from one caller.
 type Publisher struct {
 	caller *Caller
@@ -103,7 +113,7 @@ type Publisher struct {
 	// client is nil unless the line is an MQTT connection's.
 	client *Client
 	manner Manner
-	stream shard.Stream
+	stream cluster.Line
 	done   func([]*Publication)
 
 	mu   sync.Mutex
@@ -114,6 +124,8 @@ type Publisher struct {
 	// stopped says that the engine refuses whatever follows.
 	stopped bool
 	lagging map[*outbox.Box]struct{}
+	// crowded is a node that its live messages wait to be sent to.
+	crowded *cluster.Peer
 }
 
 // NewPublisher starts a line. done gets each publication in order, once it is
@@ -122,16 +134,7 @@ type Publisher struct {
 func (c *Caller) NewPublisher(manner Manner, done func([]*Publication)) *Publisher {
 	p := &Publisher{caller: c, tenant: c.tenant(), manner: manner, done: done}
 	p.finished.L = &p.mu
-	switch p.stream.Done = p.finish; manner {
-	case Answered:
-		p.stream.Hold = publishPatience
-	case Unbroken:
-		p.stream.Hold, p.stream.StopAtRefusal = publishPatience, true
-	case Connected:
-		p.stream.Hold = shard.Forever
-	case Unrefusable:
-		p.stream.Hold, p.stream.Patience, p.stream.StopAtRefusal = shard.Forever, publishPatience, true
-	}
+	p.stream.Open(c.b.node, manners[manner], p.finish)
 	return p
 }
 
@@ -160,7 +163,7 @@ func (p *Publisher) Publish(publications []*Publication) error {
 		needsEngine = needsEngine || call.Err != nil || len(call.Targets)+len(call.Records) > 0 || pub.retains
 	}
 	p.mu.Lock()
-	if !needsEngine && p.unfinished == 0 && !p.stopped && b.engine.Context().Err() == nil {
+	if !needsEngine && p.unfinished == 0 && !p.stopped && b.engine.Ready() {
 		p.mu.Unlock()
 		p.completeAtOnce(publications, a)
 		return nil
@@ -170,7 +173,7 @@ func (p *Publisher) Publish(publications []*Publication) error {
 	for i, pub := range publications {
 		calls[i] = &pub.call
 	}
-	if !b.engine.Publish(&p.stream, calls) {
+	if !p.stream.Publish(calls) {
 		return shard.ErrUnavailable
 	}
 	p.line, p.unfinished = append(p.line, publications...), p.unfinished+len(publications)
@@ -178,7 +181,7 @@ func (p *Publisher) Publish(publications []*Publication) error {
 }
 
 // Abandon says that the sender is gone: what would have to wait for room is refused.
-func (p *Publisher) Abandon() { p.caller.b.engine.Abandon(&p.stream) }
+func (p *Publisher) Abandon() { p.stream.Abandon() }
 
 // Drain abandons the line, and waits until done has had every publication.
 func (p *Publisher) Drain() {
@@ -241,7 +244,7 @@ func (p *Publisher) prepare(s *standing, pub *Publication, a *audience) error {
 	}
 	if call.Direct = direct != nil; call.Direct {
 		if direct.settings.Selects(m) {
-			call.Targets = append(call.Targets, shard.Target{Queue: direct.ID})
+			call.Targets = append(call.Targets, shard.Target{Place: direct.at()})
 		}
 		return nil
 	}
@@ -252,13 +255,6 @@ func (p *Publisher) prepare(s *standing, pub *Publication, a *audience) error {
 	return nil
 }
 
-func (p *Publisher) prepareMark(pub *Publication) {
-	if pub.opens {
-		pub.order = p.caller.b.engine.NewID()
-	}
-	pub.call.Records, pub.call.Ack = []shard.Record{p.client.session.markRecord(pub.mark, pub.order)}, pub.ack
-}
-
 // dedupKey is short whatever the id's length, and the same id from another user or topic differs.
 func dedupKey(user uint64, topic, id string) string {
 	var scratch [256]byte
@@ -266,7 +262,7 @@ func dedupKey(user uint64, topic, id string) string {
 	return string(sum[:16])
 }
 
-// finish runs on the engine's loop.
+// finish runs on the engine's loop, or whichever goroutine learned the outcome.
 func (p *Publisher) finish(calls []*shard.Publish) {
 	p.mu.Lock()
 	done := p.line[:len(calls)]
@@ -278,8 +274,9 @@ func (p *Publisher) finish(calls []*shard.Publish) {
 	for _, pub := range done {
 		if pub.Err = pub.call.Err; pub.Err != nil {
 			refused = refused || !pub.Unheard
-		} else if len(pub.call.Records) > 0 {
-			p.client.session.setMark(pub.mark, pub.order)
+		}
+		if len(pub.call.Records) > 0 {
+			p.client.session.noteMark(pub)
 		}
 	}
 	a := audiences.Get().(*audience)

@@ -28,14 +28,17 @@ func (b *broker) startPushes() {
 	b.pushes.mu.Lock()
 	b.pushes.started, b.pushes.running = b.options.Push != nil, map[queue.ID]push{}
 	b.pushes.mu.Unlock()
-	b.mu.RLock()
+	b.placePushes()
+}
+
+// placePushes runs here the pushes of the queues that are here.
+func (b *broker) placePushes() {
 	var pushing []queue.ID
-	for id, r := range b.queuesByID {
-		if r.load().Config.Push != nil {
-			pushing = append(pushing, id)
+	for _, spec := range b.queueSpecs() {
+		if spec.Config.Push != nil {
+			pushing = append(pushing, spec.ID)
 		}
 	}
-	b.mu.RUnlock()
 	b.updatePushes(pushing)
 }
 
@@ -50,6 +53,9 @@ func (b *broker) updatePushes(queues []queue.ID) {
 	}
 	for _, id := range queues {
 		spec, old := b.queueByID(id), p.running[id]
+		if spec != nil && !b.node.Owns(spec.Shard) {
+			spec = nil
+		}
 		if spec != nil && reflect.DeepEqual(spec.settings.Endpoint, old.to) {
 			continue
 		}
@@ -78,14 +84,14 @@ func (b *broker) stopPushes() {
 	p.unfinished.Wait()
 }
 
-// pushStats returns nil for a queue that does not push.
-func (b *broker) pushStats(id queue.ID) *queue.SenderStats {
+func (b *broker) pushStats() map[queue.ID]*queue.SenderStats {
 	b.pushes.mu.Lock()
 	defer b.pushes.mu.Unlock()
-	if running, ok := b.pushes.running[id]; ok {
-		return running.snapshot()
+	stats := make(map[queue.ID]*queue.SenderStats, len(b.pushes.running))
+	for id, running := range b.pushes.running {
+		stats[id] = running.snapshot()
 	}
-	return nil
+	return stats
 }
 
 // editBesidePush runs an edit on settings as users see them, and then puts the

@@ -90,10 +90,10 @@ func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (qu
 	if err := c.b.options.Limits.checkQueueFilters(before.Subscriptions, spec.Config.Subscriptions); err != nil {
 		return err
 	}
-	if spec.holder != nil && (spec.Config.Durable || spec.Config.DeadQueue != queue.NoDeadQueue) {
+	if spec.temporary() && (spec.Config.Durable || spec.Config.DeadQueue != queue.NoDeadQueue) {
 		return message.BadField("durable", "a temporary queue cannot be durable or have a dead_queue")
 	}
-	if spec.holder != nil && !s.CanCreateQueue(name) && !reflect.DeepEqual(spec.Config, before) {
+	if spec.temporary() && !s.CanCreateQueue(name) && !reflect.DeepEqual(spec.Config, before) {
 		// Anyone may make one, and with a quota and subscriptions it could fill up and refuse publishers.
 		return message.Errorf(message.Forbidden, "user %q needs create_queues to cover %s to change it", s.spec.Name, name)
 	}
@@ -199,7 +199,7 @@ func (c *change) checkDeadQueue(s *standing, spec *queueSpec) error {
 		}
 	}
 	switch target := c.queue(name); {
-	case target != nil && target.holder == nil:
+	case target != nil && !target.temporary():
 		// An admin who names nothing has not chosen to share with whoever owns a left-over one.
 		if spec.Config.DeadQueue != "" || !s.spec.Admin {
 			spec.DeadID = target.ID

@@ -1,14 +1,17 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/topics"
 )
 
@@ -19,24 +22,31 @@ type QueueInfo struct {
 	Stats queue.Stats `json:"stats"`
 }
 
-func idsOf(specs []*queueSpec) []queue.ID {
-	ids := make([]queue.ID, len(specs))
+func placesOf(specs []*queueSpec) []shard.Place {
+	places := make([]shard.Place, len(specs))
 	for i, spec := range specs {
-		ids[i] = spec.ID
+		places[i] = spec.at()
 	}
-	return ids
+	return places
 }
 
 func (c *Caller) describe(specs []*queueSpec, detail bool) ([]QueueInfo, error) {
 	b, operates := c.b, c.standing().operates()
-	stats, err := b.engine.Stats(idsOf(specs), detail)
+	stats, err := b.node.Stats(placesOf(specs), detail)
+	var pushes []map[queue.ID]*queue.SenderStats
+	if err == nil && slices.ContainsFunc(specs, func(spec *queueSpec) bool { return spec.Config.Push != nil }) {
+		pushes, err = b.calls.pushes.Everywhere(cluster.None{})
+	}
 	if err != nil {
 		return nil, err
 	}
 	infos := make([]QueueInfo, len(specs))
 	for i, spec := range specs {
 		infos[i] = QueueInfo{spec.Name, spec.Config, stats[i]}
-		infos[i].Push, infos[i].Stats.Push = spec.Config.Push.Redacted(operates), b.pushStats(spec.ID)
+		infos[i].Push = spec.Config.Push.Redacted(operates)
+		for _, ofNode := range pushes {
+			infos[i].Stats.Push = cmp.Or(infos[i].Stats.Push, ofNode[spec.ID])
+		}
 		if b.accountByID(spec.OwnerID) == nil {
 			infos[i].Owner = ""
 		}
@@ -146,7 +156,7 @@ func (c *Caller) DeleteQueue(ctx context.Context, name string, force bool) error
 		return err
 	}
 	if force && spec.passesContentsOn() {
-		return c.b.deleteWithContents(ctx, spec, c.actor())
+		return c.b.moving(spec.ID, func() error { return c.b.deleteWithContents(ctx, spec, c.actor()) })
 	}
 	return c.manage(func(ch *change) error { return ch.deleteQueue(spec, force) })
 }
@@ -165,7 +175,7 @@ func (c *Caller) Purge(name string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	purged, err := c.b.engine.Purge(spec.ID)
+	purged, err := c.b.calls.purge.On(spec.at(), cluster.None{})
 	return purged, c.audited(err, "queue.purge", spec.Name, slog.Int64("messages", purged))
 }
 
@@ -178,7 +188,8 @@ func (c *Caller) ResetStats(name string) error {
 	if err != nil {
 		return err
 	}
-	return c.audited(c.b.engine.ResetStats(spec.ID), "queue.reset-stats", spec.Name)
+	_, err = c.b.calls.resetStats.On(spec.at(), cluster.None{})
+	return c.audited(err, "queue.reset-stats", spec.Name)
 }
 
 // Route names the queues that subscribe to a topic, of those the caller may see.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/outbox"
 	"github.com/sluice/sluice/gateway/queue"
@@ -84,7 +85,7 @@ func (c *Client) awaitPage(p *page) bool {
 }
 
 func (c *Client) queueStats() (queue.Stats, error) {
-	stats, err := c.caller.b.engine.Stats([]queue.ID{c.session.queue}, false)
+	stats, err := c.caller.b.node.Stats([]shard.Place{c.session.at()}, false)
 	if err != nil {
 		return queue.Stats{}, err
 	}
@@ -107,9 +108,11 @@ func (c *Client) replayPage() (*page, error) {
 	})
 	if s.queue != 0 {
 		// The subscription's record keeps its place, so a later connection goes on from there.
-		b.enqueueRetained(s, terms, messages...)
-		if b.engine.Change(shard.Change{Records: sub.records()}); len(messages) == 0 {
-			return nil, nil
+		if err := b.node.Publish(shard.Manner{}, s.retainedCalls(terms, messages...)); err != nil {
+			return nil, err
+		}
+		if err := b.node.Store(sub.records()); err != nil || len(messages) == 0 {
+			return nil, err
 		}
 		stats, err := c.queueStats()
 		return &page{enqueued: stats.Enqueued}, err
@@ -126,25 +129,23 @@ func (c *Client) replayPage() (*page, error) {
 	return &page{source: source}, nil
 }
 
-// enqueueRetained puts retained messages in a persistent session's queue. It does not wait.
-func (b *broker) enqueueRetained(s *session, terms outbox.Terms, messages ...*message.Message) {
+// retainedCalls put retained messages in a persistent session's queue.
+func (s *session) retainedCalls(terms outbox.Terms, messages ...*message.Message) []*shard.Publish {
 	calls := make([]*shard.Publish, len(messages))
 	for i, m := range messages {
 		calls[i] = &shard.Publish{
-			Arrival: queue.Arrival{Message: m, Unheard: true}, Tenant: s.tenant.holdings, Targets: []shard.Target{{Queue: s.queue, Tag: string(terms)}},
+			Arrival: queue.Arrival{Message: m, Unheard: true}, Tenant: s.tenant.holdings, Targets: []shard.Target{{Place: s.at(), Tag: string(terms)}},
 		}
 	}
-	if len(calls) > 0 {
-		b.engine.Publish(&shard.Stream{Done: func([]*shard.Publish) {}}, calls)
-	}
+	return calls
 }
 
-// retain puts a publication that is done into the set of retained messages. A
+// retain ends a publication's change to the retained messages. A
 // persistent session that subscribed while it was under way has missed it, and gets it now.
 func (p *Publisher) retain(pub *Publication, a *audience) {
 	b, t, m := p.caller.b, p.tenant, pub.Message
 	stored := pub.Err == nil && pub.call.Retained != nil
-	if t.retained.End(m, stored); !stored || pub.subscribed == t.sessions.subscribed.Load() {
+	if t.retained.End(m); !stored || pub.subscribed == t.sessions.subscribed.Load() {
 		return
 	}
 	reached := make(map[queue.ID]bool, len(pub.call.Targets))
@@ -154,7 +155,9 @@ func (p *Publisher) retain(pub *Publication, a *audience) {
 	a.matches = t.sessions.stored.Match(m.Topic, a.matches[:0])
 	for _, r := range a.merge(a.matches, p.caller.client) {
 		if !reached[r.session.queue] && b.mayReceive(r.session, m) {
-			b.enqueueRetained(r.session, r.terms.ForReplay(), m)
+			var line cluster.Line
+			line.Open(b.node, shard.Manner{}, func([]*shard.Publish) {})
+			line.Publish(r.session.retainedCalls(r.terms.ForReplay(), m))
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (s *standing) checkOwner(q *queueSpec, action string) error {
 
 // checkSender is the rule for putting messages straight into a queue. Any user may reply to a temporary one.
 func (s *standing) checkSender(q *queueSpec) error {
-	if s.owns(q) || s.CanPublishToQueue(q.Name) || q.holder != nil && s.belongsWith(q) {
+	if s.owns(q) || s.CanPublishToQueue(q.Name) || q.temporary() && s.belongsWith(q) {
 		return nil
 	}
 	return message.Errorf(message.Forbidden, "user %q needs to own queue %s, or a publish right on $queue/%[2]s", s.spec.Name, q.Name)
@@ -139,6 +139,7 @@ func (s *standing) checkGroup(filter topics.Filter) error {
 	return message.Errorf(message.Forbidden, "user %q needs a subscribe right that covers all of %.200q to share a subscription to it", s.spec.Name, filter.String())
 }
 
-func (s *standing) sees(session *session) bool {
-	return s.spec.Admin || s.spec.ID != 0 && s.spec.ID == session.user
+// sees is the rule for the sessions of a user.
+func (s *standing) sees(user uint64) bool {
+	return s.spec.Admin || s.spec.ID != 0 && s.spec.ID == user
 }

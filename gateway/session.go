@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/tidwall/btree"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/outbox"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/gateway/units"
+	"github.com/sluice/sluice/spool"
 	"github.com/sluice/sluice/topics"
 )
 
@@ -36,27 +37,29 @@ type session struct {
 	user   uint64
 	// queue is 0 if the session ends with its connection, and so needs none.
 	queue  queue.ID
+	shard  spool.Shard
 	owner  atomic.Pointer[Caller]
 	client atomic.Pointer[Client]
 	// overlaps says that it has had several subscriptions, which one topic may match.
 	overlaps atomic.Bool
-	// marks numbers a persistent session's open QoS 2 exchanges in order. While
-	// it has a client, they belong to the engine's loop.
-	marks map[Mark]uint64
+	// elsewhere says that its client is on another node.
+	elsewhere atomic.Bool
+	marks     marks
 
 	// mu is held through a whole change, commit included, so the engine's loop never takes it.
 	mu     sync.Mutex
 	ended  bool
 	expiry time.Duration
-	// left is when its last connection ended, or 0 while it has one.
+	// left is when its last connection ended, or 0 while it has one on node.
 	left int64
+	node uint64
 	// due is its place in the agenda, or 0.
 	due  int64
 	will *Will
-	// recorded says that the spool has its record.
-	recorded      bool
-	subscriptions map[string]*subscription
-	weight        int
+	// recorded says that the spool has its record, and unsaved that it has left since.
+	recorded, unsaved bool
+	subscriptions     map[string]*subscription
+	weight            int
 }
 
 // Will is a message to publish for a connection that ends without withdrawing it.
@@ -73,6 +76,8 @@ type tenantSessions struct {
 	// stored subscriptions are matched before a publish's commit, and live ones after it.
 	stored, live topics.Index[*subscription]
 	shared       topics.Index[*group]
+	// elsewhere leads to the nodes that have live ones.
+	elsewhere topics.Index[*cluster.Peer]
 	// subscribed rises after each addition to stored.
 	subscribed atomic.Uint64
 }
@@ -82,7 +87,8 @@ type sessions struct {
 	// mu is taken after a session's own, and nothing waits while it is held.
 	mu sync.Mutex
 	// agenda holds the offline sessions that have a will to publish or an expiry.
-	agenda *btree.BTreeG[*session]
+	agenda  *btree.BTreeG[*session]
+	byQueue map[queue.ID]*session
 
 	budget outbox.Budget
 	// stale says that rights or queues have changed under the sessions.
@@ -92,7 +98,7 @@ type sessions struct {
 }
 
 func (all *sessions) init(quota int64) (err error) {
-	all.stale = make(chan struct{}, 1)
+	all.stale, all.byQueue = make(chan struct{}, 1), map[queue.ID]*session{}
 	all.agenda = btree.NewBTreeGOptions(func(a, b *session) bool {
 		return cmp.Or(cmp.Compare(a.due, b.due), cmp.Compare(a.id, b.id), cmp.Compare(a.tenant.name, b.tenant.name)) < 0
 	}, btree.Options{NoLocks: true})
@@ -125,8 +131,44 @@ func (t *tenant) findSession(id string) *session {
 // name is what alerts call the session. No queue can have it.
 func (s *session) name() string { return "session:" + s.id }
 
-func (b *broker) defineSession(s *session) queue.Definition {
-	return queue.Definition{ID: s.queue, Name: s.name(), Shard: shard.Of(s.id), Settings: b.sessions.sessionSettings, Tenant: s.tenant.holdings, Session: true}
+func (s *session) at() shard.Place { return shard.Place{Queue: s.queue, Shard: s.shard} }
+
+// connected reports whether it has a client on any node.
+func (s *session) connected() bool { return s.client.Load() != nil || s.elsewhere.Load() }
+
+// depart notes that its client has gone.
+func (s *session) depart() {
+	s.left, s.node, s.unsaved = time.Now().UnixNano(), 0, true
+	s.elsewhere.Store(false)
+}
+
+// enlist puts a new session in memory.
+func (b *broker) enlist(s *session) {
+	all := &b.sessions
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	s.tenant.sessions.byID[s.id] = s
+	if s.queue != 0 {
+		all.byQueue[s.queue] = s
+		b.engine.Define(queue.Definition{ID: s.queue, Name: s.name(), Shard: s.shard, Settings: all.sessionSettings, Tenant: s.tenant.holdings, Session: true})
+	}
+}
+
+// discard takes a session out of memory, with its queue.
+func (b *broker) discard(s *session) {
+	for _, sub := range s.subscriptions {
+		b.forget(s, sub)
+	}
+	s.ended = true
+	b.schedule(s)
+	all := &b.sessions
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(s.tenant.sessions.byID, s.id)
+	if s.queue != 0 {
+		delete(all.byQueue, s.queue)
+		b.engine.Drop(s.queue)
+	}
 }
 
 // ownerOf returns the session's user as a caller, or nil if the user is gone.
@@ -142,188 +184,3 @@ func (b *broker) ownerOf(s *session) *Caller {
 	s.owner.Store(c)
 	return c
 }
-
-// after returns when a wait that began as the session went offline is over.
-func (s *session) after(wait time.Duration) int64 {
-	return s.left + min(int64(wait), math.MaxInt64-s.left)
-}
-
-// schedule keeps the session's place in the agenda true.
-func (b *broker) schedule(s *session) {
-	var due int64
-	if wait := s.expiry; s.left != 0 && !s.ended {
-		if s.will != nil {
-			wait = min(wait, s.will.Delay)
-		}
-		if wait != Forever {
-			due = s.after(wait)
-		}
-	}
-	if due == s.due {
-		return
-	}
-	all := &b.sessions
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if s.due != 0 {
-		all.agenda.Delete(s)
-	}
-	if s.due = due; due != 0 {
-		all.agenda.Set(s)
-	}
-}
-
-// attend does what is due for a session that is offline.
-func (b *broker) attend(s *session) error {
-	if s.ended || s.left == 0 {
-		return nil
-	}
-	defer b.schedule(s)
-	switch now := time.Now().UnixNano(); {
-	case s.after(s.expiry) <= now || b.ownerOf(s) == nil:
-		return b.endSession(s)
-	case s.will != nil && s.after(s.will.Delay) <= now:
-		will := s.will
-		s.will = nil
-		return b.publishWill(s, will, shard.Change{Records: []shard.Record{s.record()}})
-	}
-	return nil
-}
-
-// endSession ends a session that has no client, and publishes its will if it still has one [MQTT-3.1.2-8].
-func (b *broker) endSession(s *session) error {
-	var gone shard.Change
-	for _, sub := range s.subscriptions {
-		gone.Records = append(gone.Records, b.forget(s, sub)...)
-	}
-	for mark := range s.marks {
-		gone.Records = append(gone.Records, s.markRecord(mark, 0))
-	}
-	if s.queue != 0 {
-		gone.Drop = []shard.Drop{{Queue: s.queue, Force: true}}
-	}
-	if s.recorded {
-		gone.Records = append(gone.Records, shard.Record{Table: s.table(sessionsTable), Key: s.ownKey()})
-	}
-	var err error
-	if s.will != nil {
-		err = b.publishWill(s, s.will, gone)
-	} else if s.recorded {
-		err = b.engine.Change(gone).Wait()
-	}
-	s.ended = true
-	b.schedule(s)
-	b.sessions.mu.Lock()
-	defer b.sessions.mu.Unlock()
-	delete(s.tenant.sessions.byID, s.id)
-	return err
-}
-
-// publishWill publishes under the rights that the user has now. The change,
-// which forgets the will, is never stored before the will's message.
-func (b *broker) publishWill(s *session, will *Will, forget shard.Change) error {
-	owner, pub := b.ownerOf(s), &Publication{Message: will.Message, Unheard: true}
-	if owner == nil {
-		return b.engine.Change(forget).Wait()
-	}
-	publisher := owner.NewPublisher(Answered, func([]*Publication) {})
-	if err := publisher.Publish([]*Publication{pub}); err != nil {
-		return err
-	}
-	err := b.engine.Change(forget).Wait()
-	if publisher.Drain(); err == nil && pub.Err != nil {
-		s.tenant.log.Warn("a will was refused", "client", s.id, "reason", pub.Err)
-	}
-	return err
-}
-
-// keepSessions is the one goroutine that serves every offline session.
-func (b *broker) keepSessions() {
-	ticker := time.NewTicker(100 * time.Millisecond)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-b.engine.Context().Done():
-			return
-		case <-b.sessions.stale:
-			for _, t := range b.tenants.list() {
-				b.visit(t.listSessions(), b.review)
-			}
-		case now := <-ticker.C:
-			for _, t := range b.tenants.list() {
-				t.retained.Expire(now.UnixNano(), b.storeLater)
-			}
-			b.visit(b.sessions.dueBy(now.UnixNano()), b.attend)
-		}
-	}
-}
-
-func (all *sessions) dueBy(now int64) (due []*session) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.agenda.Scan(func(s *session) bool {
-		if s.due <= now {
-			due = append(due, s)
-		}
-		return s.due <= now
-	})
-	return due
-}
-
-// visit works on many sessions at once, so that they share commits.
-func (b *broker) visit(list []*session, work func(*session) error) {
-	var workers errgroup.Group
-	workers.SetLimit(256)
-	for _, s := range list {
-		workers.Go(func() error {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			return work(s)
-		})
-	}
-	_ = workers.Wait() // work fails only as the broker ends
-}
-
-// reviewSoon has every session checked against the catalogue. Until then, the
-// check of each delivery keeps a right that was taken away from being used.
-func (all *sessions) reviewSoon() {
-	select {
-	case all.stale <- struct{}{}:
-	default:
-	}
-}
-
-func (b *broker) review(s *session) error {
-	owner, client := b.ownerOf(s), s.client.Load()
-	if s.ended || owner == nil {
-		return b.attend(s)
-	}
-	var records []shard.Record
-	for _, sub := range s.subscriptions {
-		if sub.group == nil {
-			continue
-		}
-		err := owner.standing().checkGroup(sub.filter)
-		if err == nil && client != nil {
-			err = client.attach(sub)
-		}
-		if err == nil {
-			continue
-		}
-		s.tenant.log.Warn("a subscription was removed", "client", s.id, "filter", sub.text, "reason", err)
-		if client != nil {
-			client.peer.End(err)
-		}
-		records = append(records, b.forget(s, sub)...)
-	}
-	return b.store(records)
-}
-
-func (b *broker) store(records []shard.Record) error {
-	if len(records) == 0 {
-		return nil
-	}
-	return b.engine.Change(shard.Change{Records: records}).Wait()
-}
-
-func (b *broker) storeLater(records []shard.Record) { b.engine.Change(shard.Change{Records: records}) }

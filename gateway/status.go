@@ -1,6 +1,11 @@
 package gateway
 
-// Status is the figures of the broker, or of one tenant. Its counts start with the process.
+import (
+	"github.com/sluice/sluice/gateway/cluster"
+	"github.com/sluice/sluice/gateway/queue"
+)
+
+// Status is the figures of the broker, or of one tenant. Each node's counts start with its process.
 type Status struct {
 	Published int64  `json:"published" doc:"Publishes accepted."`
 	Unrouted  int64  `json:"unrouted" doc:"Those of them that reached no queue or subscriber."`
@@ -15,21 +20,73 @@ func (c *Caller) Status() (status Status, err error) {
 	if err := c.standing().needAdmin("see the broker's status"); err != nil {
 		return Status{}, err
 	}
+	counts, err := c.b.countEverywhere()
+	if err != nil {
+		return Status{}, err
+	}
 	for _, t := range c.overseen() {
-		status.Published += t.counters.published.Load()
-		status.Unrouted += t.counters.unrouted.Load()
-		status.Refused += t.counters.refused.Load()
+		n := counts[t.name]
+		status.Published, status.Unrouted, status.Refused = status.Published+n.Published, status.Unrouted+n.Unrouted, status.Refused+n.Refused
 		status.Retained += t.retained.Len()
+		status.SpoolHeld += n.Queued + t.retained.Footprint()
 	}
 	if c.Tenant() == "" {
 		space, err := c.b.engine.Space()
-		status.SpoolHeld, status.SpoolRoom = space.Held, &space.Room
+		status.SpoolRoom = &space.Room
 		return status, err
 	}
-	info, err := c.b.describeTenant(c.tenant())
-	status.SpoolHeld = info.Stats.Bytes
-	if info.MaxBytes > 0 {
-		status.SpoolRoom = new(max(int64(info.MaxBytes)-status.SpoolHeld, 0))
+	if limit := int64(c.tenant().limits().MaxBytes); limit > 0 {
+		status.SpoolRoom = new(max(limit-status.SpoolHeld, 0))
 	}
-	return status, err
+	return status, nil
+}
+
+// Nodes lists the nodes of the cluster, for an operator.
+func (c *Caller) Nodes() ([]cluster.Info, error) {
+	if err := c.standing().needOperator("list the nodes"); err != nil {
+		return nil, err
+	}
+	return c.b.node.Nodes(), nil
+}
+
+// census is what a node has counted of one tenant.
+type census struct {
+	Published, Unrouted, Refused int64
+	Connections, Queued          int64
+}
+
+// count returns this node's figures, by tenant.
+func (b *broker) count() (map[string]census, error) {
+	list := b.tenants.list()
+	holdings := make([]*queue.Tenant, len(list))
+	for i, t := range list {
+		holdings[i] = t.holdings
+	}
+	queued, err := b.engine.Queued(holdings)
+	if err != nil {
+		return nil, err
+	}
+	counts, ofTenants := make(map[string]census, len(list)), int64(0)
+	for i, t := range list {
+		counts[t.name] = census{t.counters.published.Load(), t.counters.unrouted.Load(), t.counters.refused.Load(), t.connections.Load(), queued[i]}
+		if t.holdings != nil {
+			ofTenants += queued[i]
+		}
+	}
+	outside := counts[""] // whose Queued is so far that of the whole node
+	outside.Queued -= ofTenants
+	counts[""] = outside
+	return counts, nil
+}
+
+func (b *broker) countEverywhere() (map[string]census, error) {
+	byNode, err := b.calls.census.Everywhere(cluster.None{})
+	sums := map[string]census{}
+	for _, counts := range byNode {
+		for name, n := range counts {
+			s := sums[name]
+			sums[name] = census{s.Published + n.Published, s.Unrouted + n.Unrouted, s.Refused + n.Refused, s.Connections + n.Connections, s.Queued + n.Queued}
+		}
+	}
+	return sums, err
 }

@@ -1,12 +1,11 @@
 package gateway
 
 import (
-	"context"
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
-	"fmt"
-	"reflect"
+	"maps"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -28,9 +27,9 @@ const subjectBit = 1 << 63
 
 // subjects are the users that JWTs name. They have accounts by id, and none by name.
 type subjects struct {
-	// mu keeps the writes to the table in order. The engine's loop never takes it.
+	// mu is held to admit or drop one. Neither the engine's loop nor the mirror takes it.
 	mu sync.Mutex
-	// until is when the last token that each has shown to this broker expires.
+	// until is when the last token that each has shown to this node expires.
 	until map[uint64]time.Time
 	// verified spares HTTP a signature check on every request.
 	verified atomic.Pointer[verifiedJWTs]
@@ -50,16 +49,32 @@ func subjectID(u *access.User) uint64 {
 
 func isSubject(id uint64) bool { return id&subjectBit != 0 }
 
-func (b *broker) loadSubjects(ctx context.Context) error {
-	b.subjects.until = map[uint64]time.Time{}
-	return b.options.Spool.Each(ctx, subjectsTable, func(id string, stored []byte) error {
-		spec := &userSpec{}
-		if err := json.Unmarshal(stored, spec); err != nil {
-			return fmt.Errorf("the stored subject %s: %w", id, err)
-		}
-		b.usersByID[spec.ID], b.subjects.until[spec.ID] = b.newAccount(spec), time.Time{}
-		return nil
-	})
+func (b *broker) readSubject(key string, stored []byte) error {
+	id, err := strconv.ParseUint(key, 10, 64)
+	var spec *userSpec
+	if err == nil && stored != nil {
+		err = json.Unmarshal(stored, &spec)
+	}
+	if err == nil {
+		b.installSubject(id, spec)
+	}
+	return err
+}
+
+// installSubject returns the subject's account; a nil spec removes it.
+func (b *broker) installSubject(id uint64, spec *userSpec) *account {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch a := b.usersByID[id]; {
+	case a == nil && spec != nil:
+		b.usersByID[id] = b.newAccount(spec)
+	case spec != nil:
+		a.standing.Store(newStanding(spec, ""))
+	case a != nil:
+		a.revoke()
+		delete(b.usersByID, id)
+	}
+	return b.usersByID[id]
 }
 
 // identifyJWT returns an account with the rights and the expiry of this token alone.
@@ -88,7 +103,10 @@ func (b *broker) identifyJWT(c *Credentials) (*account, error) {
 	if !b.tenants.find(grant.User.Tenant).admits() {
 		return nil, message.Errorf(message.Unauthenticated, "the JWT is refused: its tenant %q does not exist; an admin must add it first", grant.User.Tenant)
 	}
-	a, err := b.admitSubject(grant)
+	a, records, err := b.admitSubject(grant)
+	if err == nil {
+		err = b.node.Store(records) // outside the lock, so that many logins share a commit
+	}
 	if err == nil && c.Client == "" {
 		verified.Store(c.Token, a)
 	}
@@ -98,47 +116,41 @@ func (b *broker) identifyJWT(c *Credentials) (*account, error) {
 // admits keeps a claim from bringing back a deleted tenant, or one with no limits into being.
 func (t *tenant) admits() bool { return t != nil && (t.name == "" || t.stored.Load() != nil) }
 
-func (b *broker) admitSubject(grant issuer.Grant) (*account, error) {
+// admitSubject also returns the records that the caller must store.
+func (b *broker) admitSubject(grant issuer.Grant) (_ *account, records []shard.Record, err error) {
 	spec := &userSpec{User: *grant.User}
 	spec.ID = subjectID(grant.User)
 	b.subjects.mu.Lock()
 	defer b.subjects.mu.Unlock()
 	if t := b.tenants.find(spec.Tenant); spec.Tenant != "" && (t == nil || t.stored.Load() == nil) {
-		return nil, message.Errorf(message.Unauthenticated, "the token names the tenant %s, which does not exist; an admin must create it", spec.Tenant)
+		return nil, nil, message.Errorf(message.Unauthenticated, "the token names the tenant %s, which does not exist; an admin must create it", spec.Tenant)
 	}
 	subject := b.accountByID(spec.ID)
-	if subject == nil || !reflect.DeepEqual(subject.standing.Load().spec, spec) {
-		stored, err := json.Marshal(spec)
-		if err != nil {
-			return nil, err
-		}
-		if subject != nil {
+	if subject == nil || !sameJSON(subject.standing.Load().spec, spec) {
+		records = appendRecord(nil, &err, subjectsTable, subjectKey(spec.ID), spec)
+		if subject != nil && err == nil {
 			err = subject.tenant.manage(func(c *change) error { return c.withdraw(map[uint64]*standing{spec.ID: newStanding(spec, "")}) })
 		}
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		// Whatever the subject goes on to store is committed after this, so nobody waits.
-		b.engine.Change(shard.Change{Records: []shard.Record{subjectRecord(spec.ID, stored)}})
-		if subject == nil {
-			subject = b.newAccount(spec)
-			b.mu.Lock()
-			b.usersByID[spec.ID] = subject
-			b.mu.Unlock()
-		} else {
-			subject.standing.Store(newStanding(spec, ""))
-		}
+		subject = b.installSubject(spec.ID, spec)
 	}
 	if grant.Expires.After(b.subjects.until[spec.ID]) {
 		b.subjects.until[spec.ID] = grant.Expires
 	}
 	a := &account{tenant: subject.tenant, ctx: subject.ctx, pace: subject.pace, expires: grant.Expires}
 	a.standing.Store(subject.standing.Load())
-	return a, nil
+	return a, records, nil
 }
 
-func subjectRecord(id uint64, value []byte) shard.Record {
-	return shard.Record{Table: subjectsTable, Key: strconv.FormatUint(id, 10), Value: value}
+func subjectKey(id uint64) string { return strconv.FormatUint(id, 10) }
+
+// sameJSON takes no notice of what storing loses, such as whether an empty list was nil.
+func sameJSON(a, b *userSpec) bool {
+	first, err := json.Marshal(a)
+	second, _ := json.Marshal(b)
+	return err == nil && bytes.Equal(first, second)
 }
 
 func (b *broker) keepSubjects() {
@@ -155,40 +167,56 @@ func (b *broker) keepSubjects() {
 }
 
 // forgetSubjects drops those whose tokens expired before a time, and who left nothing behind.
+// It is one node's job, and fails only as the broker ends.
 func (b *broker) forgetSubjects(before time.Time) {
+	if !b.node.Owns(subjectsTable.Shard) {
+		return
+	}
+	byNode, err := b.calls.subjects.AtPeers(before)
+	if err != nil {
+		return
+	}
 	b.subjects.mu.Lock()
 	defer b.subjects.mu.Unlock()
+	needed := b.neededSubjects(before)
+	for _, there := range byNode {
+		maps.Copy(needed, there)
+	}
+	_ = b.dropSubjects(func(id uint64, _ *account) bool { return !needed[id] })
+}
+
+// neededSubjects is for one who holds the subjects' lock.
+func (b *broker) neededSubjects(after time.Time) map[uint64]bool {
 	needed := map[uint64]bool{}
+	maps.DeleteFunc(b.subjects.until, func(_ uint64, until time.Time) bool { return until.Before(after) })
+	for id := range b.subjects.until {
+		needed[id] = true
+	}
 	for _, t := range b.tenants.list() {
 		for _, s := range t.listSessions() {
 			needed[s.user] = true
 		}
 	}
-	b.mu.RLock()
-	for _, r := range b.queuesByID {
-		spec := r.load()
+	for _, spec := range b.queueSpecs() {
 		needed[spec.OwnerID], needed[spec.DeadAuthor] = true, true
 		for _, g := range spec.Grants {
 			needed[g.User] = true
 		}
 	}
-	b.mu.RUnlock()
-	// It fails only as the broker ends, and the next one tries again.
-	_ = b.dropSubjects(func(id uint64) bool { return !needed[id] && b.subjects.until[id].Before(before) })
+	return needed
 }
 
-// dropSubjects is for one who holds the subjects' lock. picks runs under the catalogue's.
-func (b *broker) dropSubjects(picks func(id uint64) bool) error {
+// dropSubjects is for one who holds the subjects' lock.
+func (b *broker) dropSubjects(picks func(id uint64, a *account) bool) error {
+	b.mu.RLock()
+	accounts := maps.Clone(b.usersByID)
+	b.mu.RUnlock()
 	var gone []shard.Record
-	b.mu.Lock()
-	for id := range b.subjects.until {
-		if picks(id) {
-			b.usersByID[id].revoke()
-			delete(b.usersByID, id)
-			delete(b.subjects.until, id)
-			gone = append(gone, subjectRecord(id, nil))
+	for id, a := range accounts {
+		if isSubject(id) && picks(id, a) {
+			b.installSubject(id, nil)
+			gone = append(gone, shard.Record{Table: subjectsTable, Key: subjectKey(id)})
 		}
 	}
-	b.mu.Unlock()
-	return b.store(gone)
+	return b.node.Store(gone)
 }

@@ -72,6 +72,9 @@ func (sub *subscription) loadTerms() outbox.Terms { return *sub.terms.Load() }
 
 func (sub *subscription) shared() bool { return strings.HasPrefix(sub.text, SharePrefix) }
 
+// live reports whether it is served from memory.
+func (sub *subscription) live() bool { return sub.name == "" && sub.session.queue == 0 }
+
 func (sub *subscription) temporary() bool {
 	return strings.HasPrefix(sub.name, temporaryPrefix) && sub.group == nil
 }
@@ -117,6 +120,9 @@ func (b *broker) remember(sub *subscription) {
 	if sub.name == "" {
 		s.index().Add(sub.filter, sub)
 	}
+	if sub.live() {
+		b.interests.add(interest{s.tenant, sub.text})
+	}
 	if s.queue != 0 {
 		s.tenant.sessions.subscribed.Add(1)
 	}
@@ -133,7 +139,10 @@ func (b *broker) forget(s *session, sub *subscription) []shard.Record {
 	if sub.name == "" {
 		s.index().Remove(sub.filter, sub)
 	}
-	b.leave(sub)
+	if sub.live() {
+		b.interests.remove(interest{s.tenant, sub.text})
+	}
+	sub.leave()
 	return records
 }
 
@@ -143,7 +152,7 @@ func (c *Client) Subscribe(requests []Subscription) error {
 	b, s := c.caller.b, c.session
 	// What was published with the retain flag just before should arrive as retained.
 	if s.tenant.retained.Changing() {
-		if err := b.engine.Change(shard.Change{}).Wait(); err != nil {
+		if err := b.node.Flush(); err != nil {
 			return err
 		}
 	}
@@ -157,10 +166,32 @@ func (c *Client) Subscribe(requests []Subscription) error {
 			records = append(records, changed...)
 		}
 	}
-	if err := b.store(records); err != nil {
+	if err := b.node.Store(records); err != nil {
 		return err
 	}
+	if !b.node.Alone() {
+		if err := c.awaitOtherNodes(requests); err != nil {
+			return err
+		}
+	}
 	return c.startReplays()
+}
+
+// awaitOtherNodes returns once they all send what the requests match. What they
+// retained until then has not come that way, so the walks start again.
+func (c *Client) awaitOtherNodes(requests []Subscription) error {
+	s := c.session
+	if s.queue == 0 {
+		if err := c.caller.b.node.Sync(false); err != nil {
+			return err
+		}
+	}
+	for _, r := range requests {
+		if sub := s.subscriptions[r.Filter]; sub != nil && sub.replay != nil && r.Err == nil {
+			sub.replay = s.tenant.retained.Walk(sub.filter, sub.replay.From)
+		}
+	}
+	return nil
 }
 
 func (c *Client) subscribe(r *Subscription) ([]shard.Record, error) {
@@ -195,7 +226,7 @@ func (c *Client) subscribe(r *Subscription) ([]shard.Record, error) {
 		b.remember(sub)
 	}
 	// The walk starts after the subscription does, so that no message falls between them.
-	if (r.Retained == RetainedAlways || r.Retained == RetainedIfNew && !existed) && s.tenant.retained.Len() > 0 {
+	if (r.Retained == RetainedAlways || r.Retained == RetainedIfNew && !existed) && (s.tenant.retained.Len() > 0 || !b.node.Alone()) {
 		if sub.replay == nil {
 			c.replays = append(c.replays, sub)
 		}
@@ -242,7 +273,7 @@ func (c *Client) Unsubscribe(filters []string) (existed []bool, err error) {
 		}
 	}
 	c.replays = slices.DeleteFunc(c.replays, func(sub *subscription) bool { return sub.replay == nil })
-	return existed, b.store(records)
+	return existed, b.node.Store(records)
 }
 
 // resume puts a persistent session's queue and subscriptions to work for a new connection.
@@ -251,7 +282,7 @@ func (c *Client) resume() error {
 	if s.queue == 0 {
 		return nil
 	}
-	if err := c.bind(bindingKey{from: outbox.Session}, "", c.binderOf(s.queue)); err != nil {
+	if err := c.bind(bindingKey{from: outbox.Session}, "", c.binderOf(s.at())); err != nil {
 		return err
 	}
 	var records []shard.Record
@@ -274,7 +305,7 @@ func (c *Client) resume() error {
 			records = append(records, b.forget(s, sub)...)
 		}
 	}
-	if err := b.store(records); err != nil {
+	if err := b.node.Store(records); err != nil {
 		return err
 	}
 	if postponed != nil {

@@ -78,7 +78,7 @@ func (b *broker) tenant(name string) *tenant {
 		t.log, t.holdings = b.log.With("tenant", t.name), &queue.Tenant{Name: t.name}
 	}
 	t.sessions.byID, t.sessions.groups = map[string]*session{}, map[string]*group{}
-	t.retained = retained.New(b.options.Spool, t.name, func(footprint int64) { b.engine.CountRetained(t.holdings, footprint) })
+	t.retained = retained.New(b.options.Spool, t.name, func(footprint int64) { b.engine.Count(t.holdings, footprint) })
 	t.self = &Caller{b: b, account: &account{tenant: t, ctx: b.engine.Context()}}
 	t.self.account.standing.Store(operator)
 
@@ -152,18 +152,12 @@ func (c *Caller) In(name string, creating bool) (*Caller, error) {
 	return &Caller{b: c.b, account: c.account, client: c.client, address: c.address, visited: c.b.tenant(name)}, nil
 }
 
-// takeSeat counts a connection. One that is about to take over another's client id always fits.
-func (c *Caller) takeSeat() error {
-	t := c.tenant()
-	connections, limit := t.connections.Add(1), t.limits().MaxConnections
-	if limit == 0 || connections <= limit {
-		return nil
+// checkConnections says why the tenant may not have so many.
+func (t *tenant) checkConnections(count int64) error {
+	if limit := t.limits().MaxConnections; limit > 0 && count > limit {
+		return tenantFull("max_connections", int(limit), "close one")
 	}
-	if s := t.findSession(c.client); s != nil && s.client.Load() != nil {
-		return nil
-	}
-	t.connections.Add(-1)
-	return tenantFull("max_connections", int(limit), "close one")
+	return nil
 }
 
 // checkRoomForQueue is for one who manages the catalogue.

@@ -1,15 +1,11 @@
 package gateway
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
-	"github.com/sluice/sluice/gateway/queue"
-	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/spool"
 )
 
@@ -36,23 +32,17 @@ func noSuchTenant(name string) error {
 	return message.Errorf(message.NotFound, "there is no tenant named %.80q", name)
 }
 
-func (b *broker) loadTenants(ctx context.Context) error {
-	return b.options.Spool.Each(ctx, tenantsTable, func(name string, value []byte) error {
-		stored := &access.Tenant{}
-		if err := json.Unmarshal(value, stored); err != nil {
-			return fmt.Errorf("the stored tenant %q: %w", name, err)
-		}
-		b.tenant(name).install(stored)
+func (c *change) readTenant(name string, stored []byte) error {
+	t := c.b.tenant(name)
+	if c.tenants[t] = nil; stored == nil {
 		return nil
-	})
+	}
+	c.tenants[t] = &access.Tenant{}
+	return json.Unmarshal(stored, c.tenants[t])
 }
 
 func (b *broker) describeTenants(list []*tenant) ([]TenantInfo, error) {
-	holdings := make([]*queue.Tenant, len(list))
-	for i, t := range list {
-		holdings[i] = t.holdings
-	}
-	held, err := b.engine.Held(holdings)
+	counts, err := b.countEverywhere()
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +59,8 @@ func (b *broker) describeTenants(list []*tenant) ([]TenantInfo, error) {
 	infos := make([]TenantInfo, len(list))
 	for i, t := range list {
 		infos[i] = TenantInfo{t.limits(), TenantStats{
-			Users: users[t], Connections: t.connections.Load(), Sessions: sessions[i], Queues: len(t.queues),
-			Webhooks: len(t.webhooks), Retained: t.retained.Len(), Bytes: held[i],
+			Users: users[t], Connections: counts[t.name].Connections, Sessions: sessions[i], Queues: len(t.queues),
+			Webhooks: len(t.webhooks), Retained: t.retained.Len(), Bytes: counts[t.name].Queued + t.retained.Footprint(),
 		}}
 	}
 	return infos, nil
@@ -217,7 +207,7 @@ func (c *Caller) DeleteTenant(name string, force bool) error {
 }
 
 func (t *tenant) dropSubjects() error {
-	return t.b.dropSubjects(func(id uint64) bool { return t.b.usersByID[id].tenant == t })
+	return t.b.dropSubjects(func(_ uint64, a *account) bool { return a.tenant == t })
 }
 
 // empty removes all that a tenant has.
@@ -245,15 +235,17 @@ func (t *tenant) empty(by actor) error {
 		return err
 	}
 	for _, s := range t.listSessions() {
-		if err := b.deleteSession(s, errLoggedOut); err != nil {
+		if err := t.dismiss(yielding{ID: s.id, Admin: true, Why: loggedOut}, true); message.CodeOf(err) != message.NotFound && err != nil {
 			return err
 		}
 	}
-	for more := true; more; {
-		if err := b.engine.Change(shard.Change{}).Wait(); err != nil {
+	for {
+		if err := b.node.Flush(); err != nil {
 			return err
 		}
-		more = t.retained.Clear(b.storeLater)
+		records := t.retained.Clear()
+		if err := b.node.Store(records); err != nil || len(records) == 0 {
+			return err
+		}
 	}
-	return nil
 }

@@ -1,9 +1,7 @@
 package gateway
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -66,21 +64,32 @@ func (t *tenant) newWebhook(record webhookRecord, old *hook.Hook) (w *Webhook, e
 	return w, err
 }
 
-func (b *broker) loadWebhooks(ctx context.Context) (ledgers []queue.Definition, err error) {
-	err = b.options.Spool.Each(ctx, webhooksTable, func(name string, stored []byte) error {
-		var record webhookRecord
-		t := b.placeOfKey(name).tenant
-		err := json.Unmarshal(stored, &record)
-		if err == nil {
-			t.webhooks[record.Name], err = t.newWebhook(record, nil)
-		}
-		if err != nil {
-			return fmt.Errorf("the stored webhook %q: %w", name, err)
-		}
-		ledgers = append(ledgers, t.webhooks[record.Name].ledger)
+// stored returns nil for a webhook that is.
+func (w *Webhook) stored() *webhookRecord {
+	if w == nil {
 		return nil
-	})
-	return ledgers, err
+	}
+	return &w.record
+}
+
+func (c *change) readWebhook(key string, stored []byte) error {
+	at := c.b.placeOfKey(key)
+	if c.webhooks[at] = nil; stored == nil {
+		return nil
+	}
+	var record webhookRecord
+	if err := json.Unmarshal(stored, &record); err != nil {
+		return err
+	}
+	w, err := at.tenant.newWebhook(record, nil)
+	if err != nil {
+		return err
+	}
+	if old, _ := at.tenant.findWebhook(at.name); old != nil && old.record.ID == record.ID {
+		w.tally = old.tally
+	}
+	c.webhooks[at] = w
+	return nil
 }
 
 func (t *tenant) findWebhook(name string) (*Webhook, error) {
@@ -120,7 +129,7 @@ func (c *Caller) Webhooks() ([]WebhookInfo, error) {
 	}
 	c.b.mu.RUnlock()
 	slices.SortFunc(infos, func(a, b WebhookInfo) int { return strings.Compare(a.Name, b.Name) })
-	return infos, nil
+	return infos, c.tenant().addPeersTallies(infos)
 }
 
 // Webhook returns one webhook, to an admin.
@@ -132,7 +141,9 @@ func (c *Caller) Webhook(name string) (WebhookInfo, error) {
 	if err != nil {
 		return WebhookInfo{}, err
 	}
-	return w.info(), nil
+	infos := []WebhookInfo{w.info()}
+	err = c.tenant().addPeersTallies(infos)
+	return infos[0], err
 }
 
 // PutWebhook makes or replaces a webhook. One that exists keeps the event ids
@@ -205,9 +216,9 @@ func (c *change) putWebhook(spec hook.Spec, declared bool) (WebhookInfo, error) 
 	return w.info(), nil
 }
 
-func (c *change) declareWebhooks(specs []hook.Spec) error {
+func (c *change) declareWebhooks(d Declared) error {
 	seen := map[string]bool{}
-	for i, spec := range specs {
+	for i, spec := range d.Webhooks {
 		err := errTwice
 		if !seen[spec.Name] {
 			err = c.at(spec.Name, func(c *change, name string) error {
@@ -226,7 +237,7 @@ func (c *change) declareWebhooks(specs []hook.Spec) error {
 	defer c.b.mu.RUnlock()
 	for _, t := range c.b.tenants.list() {
 		for name, w := range t.webhooks {
-			if at := (place{t, name}); w.record.Declared && !seen[at.String()] {
+			if at := (place{t, name}); w.record.Declared && !seen[at.String()] && !d.Partial {
 				c.webhooks[at] = nil
 			}
 		}
@@ -234,28 +245,15 @@ func (c *change) declareWebhooks(specs []hook.Spec) error {
 	return nil
 }
 
-func (c *change) encodeWebhooks(stored *shard.Change) (err error) {
-	for at, w := range c.webhooks {
-		record := shard.Record{Table: webhooksTable, Key: at.String()}
-		if w != nil {
-			if record.Value, err = json.Marshal(w.record); err != nil {
-				return err
-			}
-			stored.Define = append(stored.Define, w.ledger)
-		} else if old, _ := at.tenant.findWebhook(at.name); old != nil {
-			stored.Drop = append(stored.Drop, shard.Drop{Queue: old.ledger.ID})
-		}
-		stored.Records = append(stored.Records, record)
-	}
-	return nil
-}
-
 // installWebhooks is for one who holds the catalogue's lock.
 func (c *change) installWebhooks() {
 	for at, w := range c.webhooks {
-		if w == nil {
+		if old := at.tenant.webhooks[at.name]; old != nil && (w == nil || w.record.ID != old.record.ID) {
 			delete(at.tenant.webhooks, at.name)
-		} else {
+			c.b.engine.Drop(old.ledger.ID)
+		}
+		if w != nil {
+			c.b.engine.Define(w.ledger)
 			at.tenant.webhooks[at.name] = w
 		}
 	}

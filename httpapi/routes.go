@@ -128,6 +128,8 @@ func routes() []route {
 		{method: remove, path: "/v1/clients/{id}/session", handle: call.deleteSession,
 			id: "deleteSession", summary: "End a client's connection, and discard its subscriptions and messages"},
 
+		{method: get, path: "/v1/nodes", handle: call.nodes, response: reflect.TypeFor[wire.Nodes](),
+			id: "listNodes", summary: "List the nodes of the cluster, with their shards and lag"},
 		{method: get, path: "/v1/alerts", handle: call.alerts, response: reflect.TypeFor[wire.Alerts](),
 			id: "listAlerts", summary: "List the open alerts"},
 		{method: get, path: "/v1/status", handle: call.status, response: reflect.TypeFor[wire.Status](),

@@ -27,10 +27,18 @@ func (c call) status() error {
 	return c.answer(wire.Status{Version: c.Version, OpenMode: c.gateway.OpenMode(), Status: status}, err)
 }
 
-func (c call) alerts() error { return c.answer(wire.Alerts{Alerts: c.caller.Alerts()}, nil) }
+func (c call) alerts() error {
+	alerts, err := c.caller.Alerts()
+	return c.answer(wire.Alerts{Alerts: alerts}, err)
+}
 
 func (c call) route() error {
 	topic := c.query.Get("topic")
 	queues, err := c.caller.Route(topic)
 	return c.answer(wire.Route{Topic: topic, Queues: queues}, err)
+}
+
+func (c call) nodes() error {
+	nodes, err := c.caller.Nodes()
+	return c.answer(wire.Nodes{Nodes: nodes}, err)
 }

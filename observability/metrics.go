@@ -41,6 +41,12 @@ const (
 	SpoolReady
 	SpoolHeld
 	SpoolRoom
+	Nodes
+	NodeShards
+	UnownedShards
+	PeerLag
+	PeerRoundTrip
+	PeerBacklog
 	tracesSkipped
 	spansDropped
 	metricCount
@@ -59,6 +65,7 @@ const (
 	queueKey                   = semconv.MessagingDestinationNameKey
 	partitionKey               = semconv.MessagingDestinationPartitionIDKey
 	causeKey     attribute.Key = "sluice.cause"
+	peerKey      attribute.Key = "sluice.peer"
 
 	gauge, counter = false, true
 	messages       = "{message}"
@@ -95,6 +102,12 @@ var definitions = [metricCount]definition{
 	SpoolReady:         {"sluice.spool.ready", "", gauge, "", "1 while the spool answers, and otherwise 0."},
 	SpoolHeld:          {"sluice.spool.held", "By", gauge, "", "About how much of the spool the queues' messages take."},
 	SpoolRoom:          {"sluice.spool.room", "By", gauge, "", "How much more may be published."},
+	Nodes:              {"sluice.cluster.nodes", "{node}", gauge, "", "Nodes on the roster."},
+	NodeShards:         {"sluice.cluster.shards", "{shard}", gauge, "", "Shards that this node runs."},
+	UnownedShards:      {"sluice.cluster.unowned_shards", "{shard}", gauge, "", "Shards that no node is known to run."},
+	PeerLag:            {"sluice.cluster.peer.lag", "s", gauge, peerKey, "The time since another node last renewed its place."},
+	PeerRoundTrip:      {"sluice.cluster.peer.round_trip", "s", gauge, peerKey, "The time for an answer over the link to another node."},
+	PeerBacklog:        {"sluice.cluster.peer.backlog", "By", gauge, peerKey, "What waits to be sent to another node."},
 	tracesSkipped:      {"sluice.tracing.skipped", messages, counter, "", "Sampled messages left untraced, because of the rate limit or a slow collector."},
 	spansDropped:       {"sluice.tracing.dropped", "{span}", counter, "", "Spans that found no room to wait, or whose export failed."},
 }

@@ -21,7 +21,7 @@ const Shards = 64
 
 // FormatVersion covers everything stored, the encodings of the layers above
 // included. A spool that holds another version refuses to open.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // Shard is a shard's number, below [Shards].
 type Shard uint8

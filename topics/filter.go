@@ -81,6 +81,21 @@ func compile(body string, extended bool) (string, error) {
 // String returns the filter as it was written.
 func (f Filter) String() string { return f.text }
 
+// MarshalBinary returns the text after a byte that says how to parse it.
+func (f Filter) MarshalBinary() ([]byte, error) {
+	if plain, _ := ParseMQTT(f.text); plain == f {
+		return []byte("m" + f.text), nil
+	}
+	return []byte("x" + f.text), nil
+}
+
+// UnmarshalBinary undoes MarshalBinary.
+func (f *Filter) UnmarshalBinary(data []byte) (err error) {
+	text := string(data)
+	*f, err = parse(text[min(1, len(text)):], strings.HasPrefix(text, "x"))
+	return err
+}
+
 // Excludes reports whether the filter is an exclusion. No other method looks at that.
 func (f Filter) Excludes() bool { return f.excludes }
 

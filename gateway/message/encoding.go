@@ -1,6 +1,9 @@
 package message
 
-import "time"
+import (
+	"bytes"
+	"time"
+)
 
 // The flags of the stored form. The low two bits hold the QoS, and the bits
 // from priorityShift up the priority and the tracing. New optional parts take higher bits.
@@ -78,4 +81,22 @@ func (m *Message) Read(f *Fields) {
 		m.Dead = &Death{Reason: DeadReason(f.Text()), From: f.Text(), Failures: int(f.Int()), LastError: f.Text()}
 	}
 	m.Payload = f.Bytes()
+}
+
+// ReadCopy is Read for input that m must not keep alive.
+func (m *Message) ReadCopy(f *Fields) {
+	from := f.rest
+	m.Read(f)
+	own := ReadFields(bytes.Clone(from[:len(from)-len(f.rest)]))
+	m.Read(&own)
+}
+
+// MarshalBinary returns the stored form.
+func (m *Message) MarshalBinary() ([]byte, error) { return m.Append(nil), nil }
+
+// UnmarshalBinary reads a copy of the stored form into a zero message.
+func (m *Message) UnmarshalBinary(stored []byte) error {
+	f := ReadFields(stored)
+	m.ReadCopy(&f)
+	return f.Err()
 }

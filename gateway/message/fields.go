@@ -59,6 +59,17 @@ func (f *Fields) Count() int {
 // Bytes reads what [AppendText] wrote.
 func (f *Fields) Bytes() []byte { return f.take(f.Count()) }
 
+// Optional is Bytes, with nil for none.
+func (f *Fields) Optional() []byte {
+	if b := f.Bytes(); len(b) > 0 {
+		return b
+	}
+	return nil
+}
+
+// More reports whether anything is left to read.
+func (f *Fields) More() bool { return len(f.rest) > 0 }
+
 // Text reads what [AppendText] wrote.
 func (f *Fields) Text() string {
 	b := f.Bytes()

@@ -98,6 +98,7 @@ func (c *conn) handlePublish(b *burst) error {
 	}
 	if m.QoS == 2 {
 		pub.SetMark(gateway.Mark(pk.PacketID), true, nil)
+		pub.Repeat = pk.FixedHeader.Dup
 	}
 	pub.Weight = m.Size() // now, since the gateway may change the topic and add a trace context
 	if pk.FixedHeader.Remaining > 2*pub.Weight+maxSlack {

@@ -247,7 +247,9 @@ func TestStalledSubscriber(t *testing.T) {
 	for pk := stalled.Expect(packets.Publish); string(pk.Payload) != "newest"; {
 		pk = stalled.Expect(packets.Publish)
 	}
-	equal(t, "open alerts", len(r.admin.Alerts()), 0)
+	open, err := r.admin.Alerts()
+	equal(t, "the error", err, nil)
+	equal(t, "open alerts", len(open), 0)
 }
 
 func TestEmptyPropertiesAndLongIDsCountAgainstQuotas(t *testing.T) {

@@ -74,11 +74,6 @@ func (q *Queue) judge(a *Arrival) (Verdict, error) {
 			return Skip, nil
 		}
 		return Refuse, message.Errorf(message.IncomingOff, "queue %s has incoming off", q.Name)
-	case s.closing:
-		if skips {
-			return Skip, nil
-		}
-		return Hold, message.Errorf(message.IncomingOff, "queue %s is being deleted", q.Name)
 	case size > int64(s.Quota):
 		if skips {
 			return Skip, nil

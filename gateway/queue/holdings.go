@@ -7,14 +7,17 @@ func Footprint(messages, bytes int64) int64 { return bytes + 48*messages }
 
 // Holdings is what a node, or one tenant of it, keeps in the spool.
 type Holdings struct {
-	// Retained is the [Footprint] of the retained messages. Any goroutine may change it.
-	Retained atomic.Int64
+	// Outside is the [Footprint] of the retained messages, and of other nodes' queues. Any goroutine may change it.
+	Outside atomic.Int64
 
 	held, sessionBytes, sessionsHolding, history int64
 }
 
-// Held is the [Footprint] of every queue's messages, and of the retained ones.
-func (h *Holdings) Held() int64 { return h.held + h.Retained.Load() }
+// Queued is the [Footprint] of the messages in this node's queues.
+func (h *Holdings) Queued() int64 { return h.held }
+
+// Held is the [Footprint] of every message.
+func (h *Holdings) Held() int64 { return h.held + h.Outside.Load() }
 
 // add records a change to q, which was or was not empty before it.
 func (h *Holdings) add(q *Queue, wasEmpty bool, messages, bytes int64) {

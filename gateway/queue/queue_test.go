@@ -142,17 +142,6 @@ func TestSortedOrderSurvivesMergingPartitions(t *testing.T) {
 	}
 }
 
-func TestAClosingQueueHoldsItsPublishers(t *testing.T) {
-	r := rigWith(t, `{}`)
-	open, m := r.q.Settings, &message.Message{Topic: "t"}
-	r.call().Change(open.Closing())
-	held, unheard := r.publish(&Arrival{Message: m}), r.publish(&Arrival{Message: m, Unheard: true})
-	r.call().Change(open)
-	if later := r.publish(&Arrival{Message: m}); held != Hold || unheard != Skip || later != Accept {
-		t.Errorf("the verdicts are %d, %d when unheard, and %d once it stays", held, unheard, later)
-	}
-}
-
 func TestAFilterWithWildcardsThatMQTTLacksIsRefused(t *testing.T) {
 	for _, access := range []Access{Exclusive, RoundRobin} {
 		for text, remedy := range map[string]string{"a/>": "a/#", "a/*/c": "a/+/c", "a/red*": "a/+"} {

@@ -117,7 +117,7 @@ func (q *Queue) stepReplay() {
 	if q.replay.prepares() {
 		q.prepareReplay()
 	}
-	if q.replay.feeds() && !q.replay.prepares() && !q.Settings.closing {
+	if q.replay.feeds() && !q.replay.prepares() && !q.Settings.sealed {
 		q.feedReplay()
 	}
 	// A copy that is on its way to its lane, or held up by the limit on resting, must not be overtaken.

@@ -27,15 +27,14 @@ type Settings struct {
 
 	selector                   *selector.Selector
 	key, sortKey, lastValueKey keyRule
-	closing                    bool
+	sealed                     bool
 }
 
-// Closing returns the settings for a queue that is being emptied to be deleted.
-// It delivers nothing, and its publishers wait to see whether it goes or stays.
-func (s *Settings) Closing() *Settings {
-	closing := *s
-	closing.closing, closing.Outgoing = true, false
-	return &closing
+// Sealed returns the settings for a queue that must stay as it is: it delivers and replays nothing.
+func (s *Settings) Sealed() *Settings {
+	sealed := *s
+	sealed.sealed, sealed.Outgoing = true, false
+	return &sealed
 }
 
 // Compile checks a config. An error names the field and the reason.

@@ -4,7 +4,6 @@ package retained
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"strings"
 	"sync"
@@ -18,11 +17,12 @@ import (
 	"github.com/sluice/sluice/topics"
 )
 
-const tableKey = "retained"
+// Table is the key of the table that every shard has for them.
+const Table = "retained"
 
 // recordOf has no value, and so clears the topic. All tenants share the tables.
 func (s *Set) recordOf(topic string) shard.Record {
-	return shard.Record{Table: spool.Name{Shard: shard.Of(topic), Key: tableKey}, Key: s.tenant + "/" + topic}
+	return shard.Record{Table: spool.Name{Shard: shard.Of(topic), Key: Table}, Key: s.tenant + "/" + topic}
 }
 
 type entry struct {
@@ -44,13 +44,12 @@ type Set struct {
 	mu                sync.RWMutex
 	entries, expiring *btree.BTreeG[entry]
 	// writing counts, by topic, the changes that were begun and not ended.
-	writing map[string]int
-	version uint64
-	latest  int64
+	writing           map[string]int
+	version           uint64
+	latest, footprint int64
 }
 
-// New returns an empty set. count hears of the messages that are loaded and,
-// as less than 0, of those that go; the engine counts the ones that it writes.
+// New returns an empty set. count hears of each change to its footprint.
 func New(in spool.Spool, tenant string, count func(footprint int64)) *Set {
 	unlocked := btree.Options{NoLocks: true}
 	return &Set{
@@ -62,23 +61,20 @@ func New(in spool.Spool, tenant string, count func(footprint int64)) *Set {
 	}
 }
 
-// Load fills the tenants' sets from a spool. Nothing may use them, or write the spool, meanwhile.
-func Load(ctx context.Context, from spool.Spool, setOf func(tenant string) *Set) error {
-	for i := range spool.Shard(spool.Shards) {
-		err := from.Each(ctx, spool.Name{Shard: i, Key: tableKey}, func(key string, stored []byte) error {
-			m, err := decode(stored)
-			if err == nil {
-				tenant, _, _ := strings.Cut(key, "/")
-				s := setOf(tenant)
-				s.count(s.put(m).footprint())
-			}
-			return err
-		})
-		if err != nil {
-			return fmt.Errorf("reading the retained messages: %w", err)
-		}
-	}
-	return nil
+// Gist returns what a set keeps of a stored record.
+func Gist(stored []byte) ([]byte, error) {
+	m, err := decode(stored)
+	return gistOf(m), err
+}
+
+func gistOf(m *message.Message) []byte {
+	return message.AppendNumbers(make([]byte, 0, 16), m.PublishedAt, m.Expiry(), int64(m.Size()))
+}
+
+// Expired reports whether a stored record's time has run out.
+func Expired(stored []byte, now int64) bool {
+	m, err := decode(stored)
+	return err == nil && m.TTL != 0 && m.Expiry() <= now
 }
 
 func decode(stored []byte) (*message.Message, error) {
@@ -102,25 +98,36 @@ func (s *Set) Begin(m *message.Message) *shard.Retained {
 	if len(m.Payload) > 0 {
 		const framing = 64
 		record.Value = m.Append(make([]byte, 0, m.Size()+len(m.Client)+framing))
+		record.Gist = gistOf(m)
 		record.Footprint = queue.Footprint(1, int64(m.Size()))
 	}
 	return record
 }
 
-// End says whether m's record was stored. Those that were must end in the order of their writes.
-func (s *Set) End(m *message.Message, stored bool) {
+// End says that m's record is stored and applied, or never will be.
+func (s *Set) End(m *message.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.writing[m.Topic]--; s.writing[m.Topic] == 0 {
 		delete(s.writing, m.Topic)
 	}
-	if !stored {
+}
+
+// Apply takes in a record that some node has stored; a nil gist clears the topic.
+// Those of one topic must come in the order of their writes.
+func (s *Set) Apply(topic string, gist []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.forget(topic)
+	if s.version++; gist == nil {
 		return
 	}
-	s.forget(m.Topic)
-	if s.version++; len(m.Payload) > 0 {
-		s.put(m)
+	f := message.ReadFields(gist)
+	e := entry{topic: strings.Clone(topic), published: f.Int(), expires: f.Int(), size: int(f.Int()), version: s.version}
+	if s.entries.Set(e); e.expires != 0 {
+		s.expiring.Set(e)
 	}
+	s.grow(e.footprint())
 }
 
 func (s *Set) forget(topic string) {
@@ -128,18 +135,22 @@ func (s *Set) forget(topic string) {
 	if !had {
 		return
 	}
-	s.count(-old.footprint())
+	s.grow(-old.footprint())
 	if old.expires != 0 {
 		s.expiring.Delete(old)
 	}
 }
 
-func (s *Set) put(m *message.Message) entry {
-	e := entry{topic: strings.Clone(m.Topic), published: m.PublishedAt, expires: m.Expiry(), version: s.version, size: m.Size()}
-	if s.entries.Set(e); e.expires != 0 {
-		s.expiring.Set(e)
-	}
-	return e
+func (s *Set) grow(footprint int64) {
+	s.footprint += footprint
+	s.count(footprint)
+}
+
+// Footprint is about how much of the spool the messages take.
+func (s *Set) Footprint() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.footprint
 }
 
 // Changing reports whether any change was begun and has not ended.
@@ -164,16 +175,13 @@ func (s *Set) Len() int {
 	return s.entries.Len()
 }
 
-// Expire forgets some messages whose time has run out, and has remove delete
-// their records. remove must order them before any later record, and not block.
-func (s *Set) Expire(now int64, remove func([]shard.Record)) { s.sweep(s.expiring, now, remove) }
+// Expire forgets some messages whose time has run out, and returns the deletions of their records.
+func (s *Set) Expire(now int64) []shard.Record { return s.sweep(s.expiring, now) }
 
-// Clear is as [Set.Expire] for messages of any age, and reports whether it found some.
-func (s *Set) Clear(remove func([]shard.Record)) bool {
-	return s.sweep(s.entries, math.MaxInt64, remove)
-}
+// Clear is as [Set.Expire] for messages of any age.
+func (s *Set) Clear() []shard.Record { return s.sweep(s.entries, math.MaxInt64) }
 
-func (s *Set) sweep(among *btree.BTreeG[entry], expiredBy int64, remove func([]shard.Record)) bool {
+func (s *Set) sweep(among *btree.BTreeG[entry], expiredBy int64) []shard.Record {
 	const most = 4096
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -184,16 +192,12 @@ func (s *Set) sweep(among *btree.BTreeG[entry], expiredBy int64, remove func([]s
 		}
 		return e.expires <= expiredBy && len(swept) < most
 	})
-	if len(swept) == 0 {
-		return false
-	}
 	records := make([]shard.Record, len(swept))
 	for i, topic := range swept {
 		s.forget(topic)
 		records[i] = s.recordOf(topic)
 	}
-	remove(records)
-	return true
+	return records
 }
 
 // Cursor is a walk, in the order of topics, through the messages that match a

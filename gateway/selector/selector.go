@@ -66,3 +66,15 @@ func (s *Selector) String() string {
 	}
 	return s.text
 }
+
+// MarshalBinary returns the text, so that a selector can cross to another node.
+func (s *Selector) MarshalBinary() ([]byte, error) { return []byte(s.text), nil }
+
+// UnmarshalBinary undoes MarshalBinary.
+func (s *Selector) UnmarshalBinary(text []byte) error {
+	parsed, err := Parse(string(text))
+	if parsed != nil {
+		*s = *parsed
+	}
+	return err
+}

@@ -26,6 +26,9 @@ type pending struct {
 	streams []*Stream
 	turns   []turn
 	waiters []chan<- error
+	// retained write a retained message, and stored are told of the commit without hurrying it.
+	retained []*Publish
+	stored   []func()
 	// An urgent commit starts as soon as it can, any other at by.
 	urgent        bool
 	by            int64
@@ -58,10 +61,7 @@ type committer struct {
 	done     chan struct{}
 }
 
-func (c *committer) initCommits(leases []spool.Lease) {
-	for _, lease := range leases {
-		c.shards[lease.Shard] = spool.Batch{Shard: lease.Shard, Token: lease.Token, Number: lease.Commits}
-	}
+func (c *committer) initCommits() {
 	c.next.number = 1
 	c.requests, c.done = make(chan []*spool.Batch, 1), make(chan struct{}, 1)
 }
@@ -76,7 +76,7 @@ func (e *Engine) commitAll() {
 			return
 		}
 		began := time.Now()
-		err := e.patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches) })
+		err := e.Patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches) })
 		if err != nil {
 			e.end(fmt.Errorf("committing to the spool: %w", err))
 			return
@@ -93,9 +93,26 @@ func (e *Engine) willFlush(s *slot) {
 	if !s.dirty {
 		s.dirty, e.next.slots = true, append(e.next.slots, s)
 	}
-	if e.next.urgent = e.next.urgent || s.q.Urgent(); e.next.by == 0 {
+	e.next.urgent = e.next.urgent || s.q.Urgent()
+	e.commitSoon()
+}
+
+func (e *Engine) commitSoon() {
+	if e.next.by == 0 {
 		e.next.by = e.node.Now + lazyDelay
 	}
+}
+
+func (e *Engine) whenStored(then func()) {
+	e.next.stored = append(e.next.stored, then)
+	e.commitSoon()
+}
+
+// settleCommits waits until nothing is left to store.
+func (e *Engine) settleCommits() {
+	e.collect(true)
+	e.commit()
+	e.collect(true)
 }
 
 // await has the next commit send its outcome on done.
@@ -145,6 +162,8 @@ func (e *Engine) commit() {
 			flushed = append(flushed, s)
 		}
 	}
+	e.flushJournals()
+	e.flushTickets()
 	writes := e.node.Flush()
 	e.next.slots, e.next.bytes = flushed, writes.Bytes
 	e.next, e.running = pending{number: e.next.number + 1, slots: e.running.slots[:0], streams: e.running.streams[:0]}, e.next
@@ -183,6 +202,14 @@ func (e *Engine) committed() {
 	done := &e.running
 	e.busy, e.stored, done.bytes = false, done.number, 0
 	e.node.Committed()
+	for _, p := range done.retained {
+		e.options.OnRetained(p.Retained.Key, p.Retained.Gist)
+		e.Count(p.Tenant, -p.Retained.Footprint)
+	}
+	done.retained = nil
+	for _, then := range done.stored {
+		then()
+	}
 	for _, t := range done.turns {
 		e.completeThrough(t.stream, t.last)
 	}

@@ -5,19 +5,18 @@
 // commit. While that commit is in flight the next one gathers, so the cost of
 // a sync is shared without any timer.
 //
-// An [Engine] lives until the spool fails it or its leases are lost. It is
-// never repaired: its owner makes a new one, exactly as after a restart.
+// An [Engine] knows the definition of every queue, and runs those in the shards
+// that it was given. It lives until the spool fails it or a fence is broken,
+// and is never repaired: its owner makes a new one, exactly as after a restart.
 package shard
 
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/btree"
 
 	"github.com/sluice/sluice/gateway/message"
@@ -29,36 +28,44 @@ import (
 // patience is how long the spool may fail to answer before the engine ends.
 const patience = 10 * time.Second
 
-// ErrUnavailable answers every call to an engine that has ended.
-var ErrUnavailable = message.Errorf(message.Unavailable, "the spool is unavailable or Sluice is stopping; try again shortly")
+var (
+	// ErrUnavailable answers every call to an engine that has ended.
+	ErrUnavailable = message.Errorf(message.Unavailable, "the spool is unavailable or Sluice is stopping; try again shortly")
+	// ErrMoved answers a call for a shard that the engine does not have. The call did nothing.
+	ErrMoved = errors.New("the shard is on another node")
+)
 
-var errClosed = errors.New("closed")
-
-// Of returns the shard that a name belongs to.
-func Of(name string) spool.Shard { return spool.Shard(xxhash.Sum64String(name) % spool.Shards) }
-
-// Options configure an [Engine].
+// Options configure an [Engine]. Its functions run on the loop, and must not wait for it.
 type Options struct {
 	Spool spool.Spool
+	// Node is the id of this run of the node. No live node's has the same low byte.
+	Node uint64
 	// SpoolLimit, unless 0, bounds the bytes that all queues and retained messages hold together.
 	SpoolLimit int64
-	// OnAlert, OnDying and OnEvent are as in [queue.Node], and run on the loop.
+	// Journal has each shard list the records that it writes, for other nodes to follow.
+	Journal bool
+	// OnAlert, OnDying and OnEvent are as in [queue.Node].
 	OnAlert func(queue.Alert)
 	OnDying func(queue.ID)
 	OnEvent func(e queue.Event, now int64)
-	// OnCommit hears how long each commit took.
+	// OnRetained hears of each [Retained] once it is stored, in the order of the writes.
+	OnRetained func(key string, gist []byte)
+	// OnStray gets a consumer's word to a queue that is not here.
+	OnStray func(Word)
+	// MayConsume says why a user may not be, or stay, a consumer of a queue.
+	MayConsume func(id queue.ID, user uint64) error
+	// OnCommit hears how long each commit took. It does not run on the loop.
 	OnCommit func(time.Duration)
 }
 
-// Engine holds the leases of all shards, and runs their queues.
+// Engine runs the queues of some shards.
 type Engine struct {
 	options Options
 	ctx     context.Context
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 
-	leases []spool.Lease
-	// leasedUntil is how long after began the leases are known to be good.
+	// leasedUntil is how long after began the node is known to hold its leases.
 	began       time.Time
 	leasedUntil atomic.Int64
 	lastID      atomic.Uint64
@@ -70,77 +77,44 @@ type Engine struct {
 
 	// The rest belongs to the loop.
 	node     *queue.Node
-	nodeID   uint32
 	slots    map[queue.ID]*slot
 	runnable []*slot
 	alarms   *btree.BTreeG[alarm]
 	// streams have unfinished publishes, and those parked wait for room.
 	streams, parked map[*Stream]struct{}
+	reservations    map[uint64]*reservation
 	space           space
-	closing         bool
 	verdicts        []queue.Verdict
+	ownership
 	committer
+	journals
+	tickets
 }
 
-// Open leases every shard. It waits for those of a process that was killed to lapse.
-// Until [Engine.Start], the caller may read the spool and nothing writes it.
-func Open(ctx context.Context, options Options) (*Engine, error) {
+// Start returns an engine that has no shard. It does nothing until [Engine.Lease].
+func Start(options Options) *Engine {
 	e := &Engine{
-		options: options, began: time.Now(), wake: make(chan struct{}, 1), nodeID: rand.Uint32(),
-		slots: map[queue.ID]*slot{}, streams: map[*Stream]struct{}{}, parked: map[*Stream]struct{}{},
+		options: options, began: time.Now(), wake: make(chan struct{}, 1),
+		slots: map[queue.ID]*slot{}, streams: map[*Stream]struct{}{}, parked: map[*Stream]struct{}{}, reservations: map[uint64]*reservation{},
 		alarms: btree.NewBTreeGOptions(alarm.before, btree.Options{NoLocks: true}),
 	}
-	if err := e.acquire(ctx); err != nil {
-		return nil, err
-	}
 	e.ctx, e.end = context.WithCancelCause(context.Background())
-	var epoch uint64
-	for _, lease := range e.leases {
-		epoch = max(epoch, lease.Epoch)
-	}
-	e.lastID.Store(epoch)
-	e.node = queue.NewNode(store.NewEnv(reader{e}, store.DefaultLimits, epoch), options.OnAlert, options.OnDying)
+	e.node = queue.NewNode(store.NewEnv(reader{e}, store.DefaultLimits, 0), options.OnAlert, options.OnDying)
 	e.node.OnEvent = options.OnEvent
-	e.initCommits(e.leases)
-	e.workers.Go(e.keepLeases)
-	return e, nil
-}
-
-// Start runs the queues. What the spool holds for any other queue is removed:
-// that is how one that is not durable ends.
-func (e *Engine) Start(queues []queue.Definition) error {
-	for _, def := range queues {
-		e.slots[def.ID] = &slot{def: def}
-	}
-	e.node.Now = time.Now().UnixNano()
-	if err := errors.Join(store.Guard(e.restore), e.measure(e.space.set)); err != nil {
-		return err
-	}
+	e.initCommits()
 	e.workers.Go(e.loop)
 	e.workers.Go(e.commitAll)
-	e.workers.Go(e.watchSpace)
-	return nil
+	e.workers.Go(e.keepHouse)
+	return e
 }
 
-func (e *Engine) restore() {
-	for shard := range spool.Shard(spool.Shards) {
-		for id, saved := range e.node.Load(shard) {
-			if s := e.slots[queue.ID(id)]; s != nil {
-				s.q, s.stored = queue.Restore(e.node, s.def, saved), true
-				e.touch(s)
-			} else {
-				queue.DropSaved(e.node, queue.ID(id), shard, saved)
-				e.next.urgent = true
-			}
-		}
-	}
-}
-
-// NewID returns a number that was never returned before, on this spool.
+// NewID returns a number that is about the time in Unix nanoseconds, and that no node returned before.
 func (e *Engine) NewID() uint64 {
+	const nodeBits = 0xFF
 	for {
 		last := e.lastID.Load()
-		if id := max(last+1, uint64(time.Now().UnixNano())); e.lastID.CompareAndSwap(last, id) {
+		id := max(last+nodeBits+1, uint64(time.Now().UnixNano()))&^nodeBits | e.options.Node&nodeBits
+		if e.lastID.CompareAndSwap(last, id) {
 			return id
 		}
 	}
@@ -149,40 +123,59 @@ func (e *Engine) NewID() uint64 {
 // Context ends with the engine, and its cause says why.
 func (e *Engine) Context() context.Context { return e.ctx }
 
+// End ends the engine at once. The first cause is the one that counts.
+func (e *Engine) End(cause error) { e.end(cause) }
+
+// Wait returns once an engine that has ended has answered every call.
+func (e *Engine) Wait() { e.workers.Wait() }
+
+// Lease lets the engine work until a time, before which nobody else can take its place.
+func (e *Engine) Lease(until time.Time) {
+	e.leasedUntil.Store(int64(until.Sub(e.began)))
+	e.signal()
+}
+
+// leased goes by this process's own clock.
+func (e *Engine) leased() bool { return time.Since(e.began) < time.Duration(e.leasedUntil.Load()) }
+
 // Ready reports whether the engine runs and the spool has lately answered.
 func (e *Engine) Ready() bool { return e.ctx.Err() == nil && e.leased() }
 
-// Drain stores what was submitted, and ends a started engine.
-func (e *Engine) Drain() error {
-	e.post(func() { e.closing = true })
-	<-e.ctx.Done()
-	if err := context.Cause(e.ctx); !errors.Is(err, errClosed) {
-		return err
-	}
-	return nil
-}
-
-// Close ends the engine at once, and gives its leases back.
-func (e *Engine) Close() {
-	e.end(errClosed)
-	e.workers.Wait()
-	ctx, cancel := context.WithTimeout(context.Background(), renewEvery)
-	defer cancel()
-	_ = e.options.Spool.Release(ctx, e.leases) // they lapse by themselves
-}
-
-// patiently runs one call to the spool.
-func (e *Engine) patiently(call func(context.Context) error) error {
+// Patiently runs one call to the spool, for as long as the engine would wait for it.
+func (e *Engine) Patiently(call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(e.ctx, patience)
 	defer cancel()
 	return call(ctx)
+}
+
+// keepHouse sets the pace of all that the loop does now and then.
+func (e *Engine) keepHouse() {
+	for ticks := time.Tick(250 * time.Millisecond); ; {
+		usage, err := e.measure()
+		if err != nil {
+			e.end(err)
+			return
+		}
+		e.post(func() {
+			e.space.set(usage, int64(e.node.Pending()+e.running.bytes))
+			e.expireReservations()
+			e.trimJournals()
+			e.trimTickets()
+			e.retryAllParked()
+		})
+		select {
+		case <-e.ctx.Done():
+			return
+		case <-ticks:
+		}
+	}
 }
 
 // reader gives the queues the spool, without its contexts.
 type reader struct{ *Engine }
 
 func (r reader) Read(ranges []spool.Range) (blocks [][]spool.Block, err error) {
-	err = r.patiently(func(ctx context.Context) error {
+	err = r.Patiently(func(ctx context.Context) error {
 		blocks, err = r.options.Spool.Read(ctx, ranges)
 		return err
 	})
@@ -190,7 +183,7 @@ func (r reader) Read(ranges []spool.Range) (blocks [][]spool.Block, err error) {
 }
 
 func (r reader) Scan(index spool.Name, after string, limit int) (keys []string, err error) {
-	err = r.patiently(func(ctx context.Context) error {
+	err = r.Patiently(func(ctx context.Context) error {
 		keys, err = r.options.Spool.Scan(ctx, index, after, limit)
 		return err
 	})
@@ -198,7 +191,7 @@ func (r reader) Scan(index spool.Name, after string, limit int) (keys []string, 
 }
 
 func (r reader) Get(lookups []spool.Lookup) (values [][][]byte, err error) {
-	err = r.patiently(func(ctx context.Context) error {
+	err = r.Patiently(func(ctx context.Context) error {
 		values, err = r.options.Spool.Get(ctx, lookups)
 		return err
 	})

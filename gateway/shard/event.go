@@ -16,30 +16,62 @@ var ErrNoFallback = message.Errorf(message.Unavailable, "no queue takes the even
 type Event struct {
 	// Ledger is a queue that holds no messages and only remembers each Key for
 	// Window, in the commit that stores the message. Key may be empty.
-	Ledger queue.ID
+	Ledger Place
 	Key    string
 	Window time.Duration
-	// Fallback takes the message if no named queue among the targets does.
+	// Fallback takes the message if no named queue among the targets does. It is in the ledger's shard.
 	Fallback queue.ID
+	// Stored says that queues have the message already, and only the ledger is left to write.
+	Stored bool
 }
+
+// FallbackTarget is Fallback as a target.
+func (e *Event) FallbackTarget() Target { return Target{Place: Place{e.Fallback, e.Ledger.Shard}} }
 
 func (p *Publish) ledgerEntry() *queue.Arrival {
 	return &queue.Arrival{Message: p.Message, Dedup: p.Event.Key, DedupWindow: p.Event.Window}
 }
 
-// admitEvent is admit for a publish with an Event.
-func (e *Engine) admitEvent(p *Publish) refusal {
-	ledger, entry := e.find(p.Event.Ledger), p.ledgerEntry()
+// recall returns the id of the first message of an event that is a repeat.
+func (e *Engine) recall(p *Publish) (first message.ID, no refusal) {
+	ledger := e.find(p.Event.Ledger.Queue)
 	if ledger == nil {
-		return refusal{err: message.Errorf(message.NotFound, "the webhook was removed"), verdict: queue.Never}
+		return first, refusal{err: message.Errorf(message.NotFound, "the webhook was removed"), verdict: queue.Never}
 	}
-	if entry.Dedup != "" {
-		if original, seen := ledger.q.Original(entry); seen {
-			// The first may still be on its way to the disk.
-			p.Original, p.Targets, p.awaits, e.next.urgent = original, nil, e.next.number, true
-			return refusal{}
+	if p.Event.Key != "" {
+		if original, seen := ledger.q.Original(p.ledgerEntry()); seen {
+			first = original
 		}
 	}
+	return first, no
+}
+
+// NotTaken refuses an event whose fallback queue, which may be named, has gone without it.
+func NotTaken(fallback string) error {
+	return message.Errorf(message.QuotaExceeded, "no queue takes the event, and %s is full or has incoming off", fallback)
+}
+
+// admitEvent is admit for a publish with an Event.
+func (e *Engine) admitEvent(p *Publish) refusal {
+	first, no := e.recall(p)
+	switch {
+	case no.err != nil:
+		return no
+	case first != message.ID{}:
+		// The first may still be on its way to the disk.
+		p.Original, p.Targets, p.awaits, e.next.urgent = first, nil, e.next.number, true
+		return no
+	case !p.Event.Stored:
+		no = e.admitToTaker(p)
+	}
+	if no.err == nil && p.Event.Key != "" {
+		e.queue(p.Event.Ledger.Queue).q.Remember(p.ledgerEntry())
+		p.awaits, e.next.urgent = e.next.number, true
+	}
+	return no
+}
+
+func (e *Engine) admitToTaker(p *Publish) refusal {
 	targets := p.Targets
 	if !slices.ContainsFunc(targets, func(t Target) bool { return takes(e.find(t.Queue), p) }) {
 		fallback := e.find(p.Event.Fallback)
@@ -47,17 +79,13 @@ func (e *Engine) admitEvent(p *Publish) refusal {
 			return refusal{err: ErrNoFallback, verdict: queue.Never}
 		}
 		if !takes(fallback, p) {
-			return refusal{message.Errorf(message.QuotaExceeded, "no queue takes the event, and %s is full or has incoming off", fallback.def.Name), queue.Refuse, fallback}
+			return refusal{NotTaken(fallback.def.Name), queue.Refuse, fallback}
 		}
-		p.Targets = append(p.Targets, Target{Queue: p.Event.Fallback})
+		p.Targets = append(p.Targets, p.Event.FallbackTarget())
 	}
 	no := e.admitToTargets(p)
 	if no.err != nil {
 		p.Targets = targets
-	} else if entry.Dedup != "" {
-		e.touch(ledger)
-		ledger.q.Remember(entry)
-		p.awaits, e.next.urgent = e.next.number, true
 	}
 	return no
 }
@@ -73,7 +101,7 @@ func takes(s *slot, p *Publish) bool {
 
 // wantLedger has the next fetch load what admitEvent will look up.
 func (e *Engine) wantLedger(p *Publish) {
-	if ledger := e.find(p.Event.Ledger); ledger != nil && p.Err == nil {
+	if ledger := e.find(p.Event.Ledger.Queue); ledger != nil && p.Err == nil {
 		ledger.q.WantRecords(p.ledgerEntry())
 	}
 }

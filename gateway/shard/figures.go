@@ -6,8 +6,8 @@ import "github.com/sluice/sluice/gateway/queue"
 const statsStride = 1024
 
 // Figures returns [queue.Queue.Figures] of each queue, which are zero if it is gone or was never used.
-func (e *Engine) Figures(ids []queue.ID, partitions int) ([]queue.Figures, error) {
-	return gather(e, ids, func(s *slot) (figures queue.Figures) {
+func (e *Engine) Figures(places []Place, partitions int) ([]queue.Figures, error) {
+	return gather(e, places, func(s *slot) (figures queue.Figures) {
 		if s.q != nil {
 			figures = s.q.Figures(partitions)
 		}
@@ -16,8 +16,8 @@ func (e *Engine) Figures(ids []queue.ID, partitions int) ([]queue.Figures, error
 }
 
 // Stats returns the stats of each queue, which are zero if it is gone.
-func (e *Engine) Stats(ids []queue.ID, detail bool) ([]queue.Stats, error) {
-	return gather(e, ids, func(s *slot) (stats queue.Stats) {
+func (e *Engine) Stats(places []Place, detail bool) ([]queue.Stats, error) {
+	return gather(e, places, func(s *slot) (stats queue.Stats) {
 		if s.q != nil || detail {
 			stats = e.find(s.def.ID).q.Stats(detail)
 		}
@@ -25,12 +25,15 @@ func (e *Engine) Stats(ids []queue.ID, detail bool) ([]queue.Stats, error) {
 	})
 }
 
-func gather[T any](e *Engine, ids []queue.ID, read func(*slot) T) ([]T, error) {
-	all := make([]T, len(ids))
-	for from := 0; from < len(ids); from += statsStride {
-		err := e.ask(func() error {
-			for i := from; i < min(from+statsStride, len(ids)); i++ {
-				if s := e.slots[ids[i]]; s != nil {
+func gather[T any](e *Engine, places []Place, read func(*slot) T) ([]T, error) {
+	all := make([]T, len(places))
+	for from := 0; from < len(places); from += statsStride {
+		err := e.run(false, func() error {
+			for i := from; i < min(from+statsStride, len(places)); i++ {
+				if !e.owned.Has(places[i].Shard) {
+					return ErrMoved
+				}
+				if s := e.slots[places[i].Queue]; s != nil {
 					all[i] = read(s)
 				}
 			}
@@ -46,7 +49,7 @@ func gather[T any](e *Engine, ids []queue.ID, read func(*slot) T) ([]T, error) {
 // SharedTallies returns what all sessions, and what all temporary queues, have counted.
 func (e *Engine) SharedTallies() (sessions, temporaries queue.Tally, err error) {
 	var tallies [2]queue.Tally
-	err = e.ask(func() error {
+	err = e.run(false, func() error {
 		tallies = [2]queue.Tally{e.node.Sessions, e.node.Temporaries}
 		return nil
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/queue/store"
+	"github.com/sluice/sluice/spool"
 )
 
 // call is an item of the inbox: publishes on a stream, or anything else.
@@ -21,8 +22,10 @@ type slot struct {
 	q               *queue.Queue
 	runnable, dirty bool
 	// stored says that the spool holds something of the queue.
-	stored, dropped bool
-	alarmAt         int64
+	stored, dropped      bool
+	alarmAt, sealedUntil int64
+	// reserved counts the messages that trials hold room for.
+	reserved int64
 	// parked are the streams that wait for room here, longest first.
 	parked []*Stream
 }
@@ -74,9 +77,6 @@ func (e *Engine) loop() {
 			calls, e.inbox = e.inbox, calls[:0]
 			e.mu.Unlock()
 			e.round(calls)
-			if e.closing {
-				e.finish()
-			}
 			if len(e.runnable) > 0 {
 				continue
 			}
@@ -96,7 +96,7 @@ func (e *Engine) loop() {
 // round applies the calls, clearing each, and lets the queues act on them.
 func (e *Engine) round(calls []call) {
 	e.node.Now = time.Now().UnixNano()
-	e.node.SessionShare = e.limit() / 2
+	e.node.SessionShare = e.limit() / 2 / spool.Shards * int64(e.owned.Len())
 	e.collect(false)
 	e.prefetch(calls)
 	for i := range calls {
@@ -118,10 +118,13 @@ func (e *Engine) round(calls []call) {
 	e.node.Trim()
 }
 
-// find returns a queue to look at, or nil if there is none.
+// find returns a queue to look at, or nil if there is none here.
 func (e *Engine) find(id queue.ID) *slot {
 	s := e.slots[id]
 	if s != nil && s.q == nil {
+		if !e.owned.Has(s.def.Shard) {
+			return nil
+		}
 		s.q = queue.New(e.node, s.def)
 	}
 	return s
@@ -153,11 +156,14 @@ func (e *Engine) runQueues() {
 		if s.runnable = false; s.dropped {
 			continue
 		}
+		if s.sealedUntil != 0 && s.sealedUntil <= e.node.Now {
+			e.unseal(s)
+		}
 		more := s.q.Run()
 		if s.q.Dirty() {
 			e.willFlush(s)
 		}
-		if e.setAlarm(s, s.q.WakeAt()); more {
+		if e.setAlarm(s, store.Sooner(s.q.WakeAt(), s.sealedUntil)); more {
 			e.touch(s)
 		}
 		e.retryParked(s)
@@ -187,17 +193,6 @@ func (e *Engine) nextAlarm() (at int64) {
 		at = store.Sooner(at, e.next.by)
 	}
 	return at
-}
-
-// finish ends a draining engine once everything is stored.
-func (e *Engine) finish() {
-	for s := range e.parked {
-		e.abandon(s)
-	}
-	e.collect(true)
-	e.commit()
-	e.collect(true)
-	e.end(errClosed)
 }
 
 // abandonAll tells everyone who waits that the engine has ended.

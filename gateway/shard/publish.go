@@ -1,9 +1,11 @@
 package shard
 
 import (
+	"slices"
+	"time"
+
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
-	"github.com/sluice/sluice/spool"
 )
 
 // Publish is a message for some queues, and records to write with it. Either
@@ -27,6 +29,10 @@ type Publish struct {
 	Event *Event
 	// Direct says that a target which no longer exists is an error.
 	Direct bool
+	// Ticket, unless 0, is an id from another node, for [StoredTickets].
+	Ticket uint64
+	// Intent, unless nil, is for a publish that cannot be stored in one commit.
+	Intent *Intent
 
 	// Err may be set beforehand, to report a refusal in its turn.
 	Err error
@@ -36,39 +42,37 @@ type Publish struct {
 	awaits uint64
 }
 
+// Intent makes a publish safe to repeat after a crash in the middle: Record
+// is stored first, and then the message under Dedup.
+type Intent struct {
+	Record Record
+	Dedup  string
+	Window time.Duration
+}
+
 // Target is one queue of a [Publish].
 type Target struct {
-	Queue queue.ID
-	Tag   string
+	Place
+	Tag string
 	// Holds is set by the engine if the queue took the message, now or before.
 	Holds bool
 
 	slot *slot
 }
 
-// Record sets a key of a table, or deletes it if Value is nil.
-type Record struct {
-	Table spool.Name
-	Key   string
-	Value []byte
-}
-
-// Retained is the record of a retained message.
-type Retained struct {
-	Record
-	// Footprint is counted as held once the record is written, and Replaces
-	// is that of a message which it is sure to take the place of.
-	Footprint, Replaces int64
-}
-
-func (e *Engine) write(records []Record) {
-	for _, r := range records {
-		op := spool.Op{Verb: spool.Put, In: r.Table.Key, Key: r.Key, Value: r.Value}
-		if r.Value == nil {
-			op.Verb = spool.Delete
-		}
-		e.node.Write(r.Table.Shard, op)
+// Shards returns those that the publish may write. An Ack's is that of the Records.
+func (p *Publish) Shards() Set {
+	shards := ShardsOf(p.Records)
+	for i := range p.Targets {
+		shards |= Only(p.Targets[i].Shard)
 	}
+	if p.Retained != nil {
+		shards |= Only(p.Retained.Table.Shard)
+	}
+	if p.Event != nil {
+		shards |= Only(p.Event.Ledger.Shard)
+	}
+	return shards
 }
 
 // refusal is why a publish was not admitted; by is nil if no queue is to blame.
@@ -85,18 +89,23 @@ func (e *Engine) admit(p *Publish) refusal {
 	return e.admitToTargets(p)
 }
 
-// admitToTargets asks every queue before it changes any.
-func (e *Engine) admitToTargets(p *Publish) refusal {
+// judge asks every queue, and changes none. It leaves their verdicts in the engine.
+func (e *Engine) judge(p *Publish) refusal {
 	verdicts, accepted := e.verdicts[:0], int64(0)
 	for i := range p.Targets {
 		t, verdict := &p.Targets[i], queue.Skip
-		if t.slot = e.find(t.Queue); t.slot != nil {
+		t.slot = e.find(t.Queue)
+		switch {
+		case t.slot == nil && p.Direct:
+			return refusal{err: errNoQueue, verdict: queue.Never}
+		case t.slot == nil:
+		case t.slot.sealedUntil != 0:
+			return refusal{ErrSealed, queue.Hold, t.slot}
+		default:
 			var err error
 			if verdict, err = t.slot.q.Admit(&p.Arrival); err != nil {
 				return refusal{err, verdict, t.slot}
 			}
-		} else if p.Direct {
-			return refusal{err: errNoQueue, verdict: queue.Never}
 		}
 		if verdicts = append(verdicts, verdict); verdict == queue.Accept {
 			accepted++
@@ -106,6 +115,15 @@ func (e *Engine) admitToTargets(p *Publish) refusal {
 	if err := e.reserve(p, verdicts, accepted); err != nil {
 		return refusal{err: err, verdict: queue.Refuse}
 	}
+	return refusal{}
+}
+
+func (e *Engine) admitToTargets(p *Publish) refusal {
+	if no := e.judge(p); no.err != nil {
+		return no
+	}
+	verdicts := e.verdicts
+	fresh := slices.Contains(verdicts, queue.Accept)
 	waits := len(p.Records) > 0
 	if p.Message != nil {
 		waits = e.enqueue(p, verdicts) || waits
@@ -115,18 +133,24 @@ func (e *Engine) admitToTargets(p *Publish) refusal {
 	}
 	if p.Retained != nil {
 		waits = true
-		e.write([]Record{p.Retained.Record})
-		e.CountRetained(p.Tenant, p.Retained.Footprint)
+		e.retain(p)
 	}
 	if p.Ack != nil {
 		if s := e.queue(p.Ack.Queue); s != nil {
 			s.q.Settle(&queue.Settlement{Receipt: *p.Ack, Outcome: queue.Ack})
 		}
 	}
-	if e.write(p.Records); waits {
+	for _, r := range p.Records {
+		e.write(r)
+	}
+	if p.Ticket != 0 && len(p.Targets) > 0 {
+		e.noteTicket(p)
+		e.commitSoon()
+	}
+	if waits {
 		p.awaits = e.next.number
 	}
-	e.next.urgent = e.next.urgent || waits || accepted > 0
+	e.next.urgent = e.next.urgent || waits || fresh
 	return refusal{}
 }
 
@@ -149,13 +173,14 @@ func (e *Engine) reserve(p *Publish, verdicts []queue.Verdict, accepted int64) e
 	if recorded > room && !p.Unheard {
 		return errFull
 	}
-	for i, t := range p.Targets {
-		if verdicts[i] == queue.Accept && !p.Unheard && !t.slot.def.Session {
+	insists := func(i int) bool { return verdicts[i] == queue.Accept && !p.Unheard && !p.Targets[i].slot.def.Session }
+	for i := range verdicts {
+		if insists(i) && !p.Promised {
 			return errFull
 		}
 	}
 	for i, verdict := range verdicts {
-		if verdict == queue.Accept {
+		if verdict == queue.Accept && !insists(i) {
 			verdicts[i] = queue.Skip
 		}
 	}
@@ -167,9 +192,11 @@ func (e *Engine) reserve(p *Publish, verdicts []queue.Verdict, accepted int64) e
 
 // enqueue carries out the verdicts, and reports whether the publisher must wait for the commit.
 func (e *Engine) enqueue(p *Publish, verdicts []queue.Verdict) (waits bool) {
-	m, seq := p.Message, e.node.Stamp()
+	m := p.Message
+	e.node.Follow(m.ID.Stamp)
+	seq := e.node.Stamp()
 	if m.ID == (message.ID{}) {
-		m.ID = message.ID{Stamp: seq, Node: e.nodeID}
+		m.ID = message.ID{Stamp: seq, Node: uint32(e.options.Node)}
 	}
 	fresh := false
 	for i := range p.Targets {

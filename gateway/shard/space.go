@@ -4,14 +4,11 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"time"
 
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/spool"
 )
-
-const measureEvery = 250 * time.Millisecond
 
 var (
 	errSpoolFull  = message.Errorf(message.SpoolFull, "the spool is full; consume or purge messages, or give it more room (--spool-limit, disk or maxmemory)")
@@ -26,11 +23,12 @@ type space struct {
 	capacity, free int64
 }
 
-func (s *space) set(usage spool.Usage) {
+// set takes a measurement, which leaves out what is on its way to the store.
+func (s *space) set(usage spool.Usage, unwritten int64) {
 	if s.usage, s.capacity, s.free = usage, math.MaxInt64, math.MaxInt64; usage.Capacity > 0 {
 		const mostHeadroom = 1 << 30
 		s.capacity = usage.Capacity - min(usage.Capacity/4, mostHeadroom)
-		s.free = s.capacity - usage.Used
+		s.free = s.capacity - usage.Used - unwritten
 	}
 }
 
@@ -53,27 +51,30 @@ func (e *Engine) roomFor(t *queue.Tenant) (int64, error) {
 	return max(room, 0), errSpoolFull
 }
 
-// CountRetained adds to what retained messages hold. Any goroutine may call it, and t may be nil.
-func (e *Engine) CountRetained(t *queue.Tenant, footprint int64) {
-	e.node.Retained.Add(footprint)
+// Count adds to what is held outside this engine's queues: retained messages, and
+// the queues of other nodes. Any goroutine may call it, and t may be nil.
+func (e *Engine) Count(t *queue.Tenant, footprint int64) {
+	e.node.Outside.Add(footprint)
 	if t != nil {
-		t.Retained.Add(footprint)
+		t.Outside.Add(footprint)
 	}
 }
 
-// Held returns about how many bytes each tenant holds.
-func (e *Engine) Held(tenants []*queue.Tenant) ([]int64, error) {
-	held := make([]int64, len(tenants))
-	err := e.ask(func() error {
+// Queued returns about how many bytes this engine's queues hold for each tenant; for nil, in all.
+func (e *Engine) Queued(tenants []*queue.Tenant) ([]int64, error) {
+	queued := make([]int64, len(tenants))
+	err := e.run(false, func() error {
 		for i, t := range tenants {
-			held[i] = t.Held()
+			if queued[i] = e.node.Queued(); t != nil {
+				queued[i] = t.Queued()
+			}
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return held, nil
+	return queued, nil
 }
 
 func (e *Engine) limit() int64 {
@@ -83,28 +84,14 @@ func (e *Engine) limit() int64 {
 	return e.space.capacity
 }
 
-func (e *Engine) measure(then func(spool.Usage)) error {
-	return e.patiently(func(ctx context.Context) error {
-		usage, err := e.options.Spool.Usage(ctx)
-		if err != nil {
+func (e *Engine) measure() (usage spool.Usage, err error) {
+	err = e.Patiently(func(ctx context.Context) error {
+		if usage, err = e.options.Spool.Usage(ctx); err != nil {
 			return fmt.Errorf("measuring the spool: %w", err)
 		}
-		then(usage)
 		return nil
 	})
-}
-
-// watchSpace also sets the pace at which waiting publishers are looked after.
-func (e *Engine) watchSpace() {
-	e.every(measureEvery, func() error {
-		return e.measure(func(usage spool.Usage) {
-			e.post(func() {
-				e.space.set(usage)
-				e.space.free -= int64(e.node.Pending() + e.running.bytes)
-				e.retryAllParked()
-			})
-		})
-	})
+	return usage, err
 }
 
 // Space says how full the spool is.
@@ -117,7 +104,7 @@ type Space struct {
 // Space reports how full the spool is.
 func (e *Engine) Space() (Space, error) {
 	var s Space
-	err := e.ask(func() error {
+	err := e.run(false, func() error {
 		s = Space{Held: e.node.Held(), Room: max(e.room(), 0), Store: e.space.usage}
 		return nil
 	})

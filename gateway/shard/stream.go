@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -12,14 +14,44 @@ import (
 // Forever is a wait with no end.
 const Forever = time.Duration(math.MaxInt64)
 
-// Stream is one publisher's line into the engine. Its publishes are admitted
-// in order and done in order, so one that waits for room holds up the rest.
-type Stream struct {
+// Manner says how a publisher meets a lack of room.
+type Manner struct {
 	// Patience is how long a publish waits for a full or paused queue, and
 	// Hold how long for one whose overflow is block.
 	Patience, Hold time.Duration
 	// StopAtRefusal refuses everything after a refused publish that is not Unheard.
 	StopAtRefusal bool
+}
+
+// Abandoned is the manner of a publisher that is gone.
+var Abandoned = Manner{StopAtRefusal: true}
+
+// Waits reports whether a publish that has waited for so long should wait on.
+func (m Manner) Waits(waited time.Duration, verdict queue.Verdict, refusal error) bool {
+	switch {
+	case errors.Is(refusal, ErrSealed):
+		return true
+	case verdict == queue.Hold:
+		return waited < m.Hold
+	}
+	return verdict != queue.Never && waited < m.Patience
+}
+
+// Stops returns the refusal of all that follows a publish which is decided, or nil.
+func (m Manner) Stops(p *Publish) error {
+	if p.Err == nil || !m.StopAtRefusal || p.Unheard {
+		return nil
+	}
+	return message.Errorf(message.CodeOf(p.Err), "an earlier publish was refused: %v", p.Err)
+}
+
+// Stream is one publisher's line into the engine. Its publishes are admitted
+// in order and done in order, so one that waits for room holds up the rest.
+// Once one has met [ErrMoved], so do all that follow.
+type Stream struct {
+	Manner
+	// Reservation, unless 0, is the id of a trial whose room the first publishes take.
+	Reservation uint64
 	// Done gets the publishes that are stored, refused or lost. It runs under
 	// the rules of [queue.Sink], and must not keep the slice.
 	Done func([]*Publish)
@@ -48,7 +80,7 @@ func (e *Engine) Publish(s *Stream, publishes []*Publish) bool {
 func (e *Engine) Abandon(s *Stream) { e.post(func() { e.abandon(s) }) }
 
 func (e *Engine) abandon(s *Stream) {
-	s.Patience, s.Hold, s.StopAtRefusal = 0, 0, true
+	s.Manner = Abandoned
 	e.proceed(s)
 }
 
@@ -61,6 +93,9 @@ func (e *Engine) enlist(s *Stream, publishes []*Publish) {
 }
 
 func (e *Engine) receive(s *Stream, publishes []*Publish) {
+	if s.Reservation != 0 {
+		e.release(s.Reservation)
+	}
 	if e.enlist(s, publishes); s.parkedAt == 0 {
 		e.proceed(s)
 	}
@@ -70,8 +105,11 @@ func (e *Engine) receive(s *Stream, publishes []*Publish) {
 func (e *Engine) proceed(s *Stream) {
 	for s.admitted < len(s.line) {
 		p := s.line[s.admitted]
-		if s.stopped != nil {
+		if p.Err == nil {
 			p.Err = s.stopped
+		}
+		if p.Err == nil && e.owned != Every && p.Shards()&^e.owned != 0 {
+			p.Err, s.stopped = ErrMoved, ErrMoved
 		}
 		if p.Err == nil {
 			if no := e.admit(p); no.err != nil && e.park(s, no) {
@@ -81,8 +119,8 @@ func (e *Engine) proceed(s *Stream) {
 				e.touch(no.by)
 			}
 		}
-		if p.Err != nil && s.StopAtRefusal && !p.Unheard && s.stopped == nil {
-			s.stopped = message.Errorf(message.CodeOf(p.Err), "an earlier publish was refused: %v", p.Err)
+		if p.Err != nil && s.stopped == nil {
+			s.stopped = s.Stops(p)
 		}
 		if s.parkedAt != 0 {
 			e.unpark(s)
@@ -100,11 +138,7 @@ func (e *Engine) proceed(s *Stream) {
 
 // park makes a stream wait, unless it has waited for long enough.
 func (e *Engine) park(s *Stream, no refusal) bool {
-	wait := s.Patience
-	if no.verdict == queue.Hold {
-		wait = s.Hold
-	}
-	if no.verdict == queue.Never || wait == 0 || s.parkedAt != 0 && e.node.Now-s.parkedAt >= int64(wait) {
+	if !s.Waits(time.Duration(e.node.Now-cmp.Or(s.parkedAt, e.node.Now)), no.verdict, no.err) {
 		return false
 	}
 	if s.parkedAt != 0 && s.waitsFor == no.by {

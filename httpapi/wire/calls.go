@@ -3,6 +3,7 @@ package wire
 import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/units"
 )
 
@@ -102,6 +103,11 @@ type Clients struct {
 // Webhooks lists webhooks by name.
 type Webhooks struct {
 	Webhooks []gateway.WebhookInfo `json:"webhooks"`
+}
+
+// Nodes lists the nodes of the cluster.
+type Nodes struct {
+	Nodes []cluster.Info `json:"nodes"`
 }
 
 // Alerts lists the open alerts, oldest first.

@@ -56,7 +56,7 @@ func Load(flags *pflag.FlagSet, env Environment) (*Config, error) {
 	if c.File, _ = env(variable(fileFlag)); flags.Changed(fileFlag) {
 		c.File = flags.Lookup(fileFlag).Value.String()
 	}
-	if c.File != "" {
+	if c.Declared.Partial = c.File == ""; c.File != "" {
 		if err := c.readFile(env); err != nil {
 			return nil, c.inFile(err)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/units"
 )
 
 type variables map[string]string
@@ -50,7 +51,7 @@ func mustLoad(t *testing.T, file string, env variables, args ...string) *Config 
 func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 	want := Settings{
 		MQTT: "127.0.0.1:1883", HTTP: "127.0.0.1:8080", Data: "./sluice-data", RedisPrefix: "sluice", Durability: "strict",
-		MaxMessageSize: 32 << 20, SessionQuota: 100e6, LogLevel: slog.LevelInfo, LogFormat: "text",
+		MaxMessageSize: 32 << 20, SessionQuota: 100e6, NodeTimeout: units.Duration(2 * time.Second), LogLevel: slog.LevelInfo, LogFormat: "text",
 		Safety: Safety{
 			CertificateName: "cn", MaxConnections: 100_000, MaxInflightBytes: 512 << 20, ClientTimeout: 30 * time.Second,
 			Limits: gateway.Limits{TopicBytes: 65535, TopicLevels: 256, Subscriptions: 100_000, FailedLogins: 10},

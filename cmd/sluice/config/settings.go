@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/gateway/hook"
 	"github.com/sluice/sluice/gateway/units"
@@ -30,6 +31,10 @@ type Settings struct {
 	Data, Redis, RedisPrefix, RedisCA        string
 	Durability                               spool.Durability
 	SpoolLimit, MaxMessageSize, SessionQuota units.Size
+
+	NodeName, NodeAdvertise string
+	NodeListen              Address
+	NodeTimeout             units.Duration
 
 	LogLevel  slog.Level
 	LogFormat observability.LogFormat
@@ -77,6 +82,10 @@ func (s *Settings) table() []setting {
 		{"redis", "", "spool to the Redis at this `URL`: redis://, rediss:// or redis+sentinel://", into(&s.Redis, verbatim), plain},
 		{"redis-prefix", "sluice", "the `TEXT` that every Redis key starts with", into(&s.RedisPrefix, verbatim), plain},
 		{"redis-ca", "", "the PEM `FILE` with the authority that signed Redis's certificate", into(&s.RedisCA, verbatim), plain},
+		{"node-name", "", "the `NAME` that lists of nodes show (default the host's)", into(&s.NodeName, verbatim), plain},
+		{"node-listen", "", "take links from other nodes on `ADDR` (default a free port on the address that reaches Redis; on loopback if every listener is)", into(&s.NodeListen, parseAddress), plain},
+		{"node-advertise", "", "the `HOST`, or HOST:PORT, at which other nodes reach that listener (default its own address)", into(&s.NodeAdvertise, verbatim), plain},
+		{"node-timeout", "2s", "the `DURATION` for which a node may be silent before others take its shards", into(&s.NodeTimeout, parseNodeTimeout), plain},
 		{"durability", "strict", "the `LEVEL` of safety that an acknowledgement waits for: strict, replicated or relaxed", into(&s.Durability, parseDurability), plain},
 		{"spool-limit", "", "the `SIZE` that all queues may hold together (default what the disk or maxmemory allows)", into(&s.SpoolLimit, units.ParseSize), plain},
 		{"max-message-size", "32MiB", "the `SIZE` of the largest payload", into(&s.MaxMessageSize, parseMessageSize), plain},
@@ -116,6 +125,14 @@ func parsePositiveSize(text string) (units.Size, error) {
 		err = errors.New("it must be at least one byte")
 	}
 	return size, err
+}
+
+func parseNodeTimeout(text string) (units.Duration, error) {
+	timeout, err := units.ParseDuration(text)
+	if err == nil && (timeout.Std() < 500*time.Millisecond || timeout.Std() > time.Minute) {
+		err = fmt.Errorf("%s will not do: give from 500ms to 1m", text)
+	}
+	return timeout, err
 }
 
 func parseMessageSize(text string) (units.Size, error) {

@@ -115,6 +115,7 @@ func (s *server) run(ctx context.Context) (err error) {
 			return err
 		case <-ctx.Done():
 			s.log.Info("Sluice is stopping")
+			s.gateway.HandOver()
 			return nil
 		}
 	}
@@ -151,7 +152,7 @@ func (s *server) startGateway(ctx context.Context, store spool.Spool) (err error
 		return err
 	}
 	s.gateway, err = gateway.Start(ctx, gateway.Options{
-		Spool: store, Log: s.log, Telemetry: s.telemetry, Declared: c.Declared, PublicURL: c.PublicURL, AllowOpenMode: s.exposed() == "", Push: push.New,
+		Spool: store, Node: s.nodeSettings(), Log: s.log, Telemetry: s.telemetry, Declared: c.Declared, PublicURL: c.PublicURL, AllowOpenMode: s.exposed() == "", Push: push.New,
 		MaxMessageSize: int64(c.MaxMessageSize), SpoolLimit: int64(c.SpoolLimit), SessionQuota: int64(c.SessionQuota),
 		Issuer: jwts, CertificateName: c.CertificateName, Limits: c.Limits,
 	})
@@ -188,7 +189,7 @@ func (s *server) explain(c *config.Config, err error) error {
 		return fmt.Errorf("%w, and other machines can reach %s: set %s to make the user admin, list users in the config file, or listen on 127.0.0.1",
 			err, s.exposed(), config.AdminPasswordVariable)
 	case errors.Is(err, spool.ErrHeld):
-		return fmt.Errorf("%w: stop that process, or give this one another --redis-prefix or Redis", err)
+		return fmt.Errorf("%w: stop any process of an earlier release that uses it, or give this one another --redis-prefix or Redis", err)
 	}
 	return c.Locate(err)
 }

@@ -1,0 +1,93 @@
+package e2e
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/sluice/sluice/gateway/shard"
+)
+
+// node is one of GET /v1/nodes.
+type node struct {
+	Name, State, Address string
+	Self                 bool
+	Shards               []int
+}
+
+func (a api) nodes() []node {
+	a.t.Helper()
+	var answer struct{ Nodes []node }
+	a.ok("GET", "/v1/nodes", "").decode(&answer)
+	return answer.Nodes
+}
+
+// startNodes returns so many brokers on one Redis, named n0, n1 and so on, once they share the shards evenly.
+func startNodes(t *testing.T, count int, args ...string) []*broker {
+	t.Helper()
+	nodes := []*broker{startBroker(t, redisSpool, append([]string{"--node-name", "n0"}, args...)...)}
+	for i := 1; i < count; i++ {
+		nodes = append(nodes, nodes[0].join("n"+strconv.Itoa(i), args...))
+	}
+	awaitSpread(t, nodes...)
+	return nodes
+}
+
+// join starts another node on b's Redis.
+func (b *broker) join(name string, args ...string) *broker {
+	b.t.Helper()
+	next := &broker{t: b.t, redis: b.redis, args: slices.Concat([]string{"--redis", b.redis.URL(), "--node-name", name}, args)}
+	b.t.Cleanup(next.end)
+	next.start()
+	return next
+}
+
+// awaitSpread waits until each of these nodes sees them alone, with even shares of the shards.
+func awaitSpread(t *testing.T, nodes ...*broker) {
+	t.Helper()
+	for _, b := range nodes {
+		eventually(t, "the shards to spread evenly", func() bool {
+			listed, total := b.api().nodes(), 0
+			for _, n := range listed {
+				if total += len(n.Shards); len(n.Shards) < 64/len(nodes) || len(n.Shards) > 64/len(nodes)+1 {
+					return false
+				}
+			}
+			return len(listed) == len(nodes) && total == 64
+		})
+	}
+}
+
+func (b *broker) shards() []int {
+	b.t.Helper()
+	nodes := b.api().nodes()
+	return nodes[slices.IndexFunc(nodes, func(n node) bool { return n.Self })].Shards
+}
+
+// nameOn returns a name, for a queue or a client, whose shard b runs now.
+func (b *broker) nameOn(prefix string) string {
+	b.t.Helper()
+	for i, shards := 0, b.shards(); ; i++ {
+		if name := fmt.Sprint(prefix, i); slices.Contains(shards, int(shard.Of(name))) {
+			return name
+		}
+	}
+}
+
+func strangersCertificate(t *testing.T) tls.Certificate {
+	t.Helper()
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: private}
+}

@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/gateway/cluster"
+	"github.com/sluice/sluice/gateway/queue"
+)
+
+type none = cluster.None
+
+// calls are what one node asks of another. Rights are checked before, by the node that asks.
+type calls struct {
+	browse     cluster.QueueCall[queue.Browse, queue.Page]
+	remove     cluster.QueueCall[removal, int]
+	purge      cluster.QueueCall[none, int64]
+	resetStats cluster.QueueCall[none, none]
+	settle     cluster.QueueCall[pulledAnswers, []queue.Receipt]
+
+	yield    cluster.Call[yielding, yielded]
+	clients  cluster.Call[string, []heldSession]
+	alerts   cluster.Call[none, []postedAlert]
+	census   cluster.Call[none, map[string]census]
+	tallies  cluster.Call[string, map[string]WebhookStats]
+	pushes   cluster.Call[none, map[queue.ID]*queue.SenderStats]
+	subjects cluster.Call[time.Time, map[uint64]bool]
+}
+
+// defineCalls names each, and the names are part of the protocol between releases.
+func (b *broker) defineCalls() {
+	const stored, atOnce = true, false
+	n := b.node
+	b.calls = calls{
+		browse: cluster.DefineOnQueue(n, "browse", atOnce, func(q *queue.Queue, browse queue.Browse) (queue.Page, error) { return q.Browse(browse), nil }),
+		remove: cluster.DefineOnQueue(n, "remove", stored, func(q *queue.Queue, r removal) (int, error) { return q.Remove(r.Locations, r.Cause), nil }),
+		purge:  cluster.DefineOnQueue(n, "purge", stored, func(q *queue.Queue, _ none) (int64, error) { return q.Purge(), nil }),
+		resetStats: cluster.DefineOnQueue(n, "reset-stats", stored, func(q *queue.Queue, _ none) (none, error) {
+			q.ResetStats()
+			return none{}, nil
+		}),
+		settle: cluster.DefineOnQueue(n, "settle", stored, settlePulled),
+
+		yield:   define(n, "yield", b.yield),
+		clients: define(n, "clients", func(tenant string) ([]heldSession, error) { return b.tenant(tenant).describeSessions(true), nil }),
+		alerts:  define(n, "alerts", func(none) ([]postedAlert, error) { return b.alerts.list(), nil }),
+		census:  define(n, "census", func(none) (map[string]census, error) { return b.count() }),
+		tallies: define(n, "tallies", func(tenant string) (map[string]WebhookStats, error) { return b.tenant(tenant).tallies(), nil }),
+		pushes:  define(n, "pushes", func(none) (map[queue.ID]*queue.SenderStats, error) { return b.pushStats(), nil }),
+		subjects: define(n, "subjects", func(after time.Time) (map[uint64]bool, error) {
+			b.subjects.mu.Lock()
+			defer b.subjects.mu.Unlock()
+			return b.neededSubjects(after), nil
+		}),
+	}
+}
+
+// define makes a call that needs to know nothing but its question.
+func define[Q, A any](n *cluster.Node, name string, run func(Q) (A, error)) cluster.Call[Q, A] {
+	return cluster.Define(n, name, func(_ context.Context, _ *cluster.Peer, question Q) (A, error) { return run(question) })
+}

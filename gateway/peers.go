@@ -1,0 +1,193 @@
+package gateway
+
+import (
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/gateway/cluster"
+	"github.com/sluice/sluice/gateway/message"
+)
+
+// What ends with a node is not stored. Nodes tell each other of it in notices.
+const (
+	noticeWanted = iota + 1
+	noticeUnwanted
+	noticeLive
+	noticeQueued
+)
+
+// interest is a filter that a node's connections subscribe to, plain or shared.
+type interest struct {
+	tenant *tenant
+	text   string
+}
+
+// interests is this node's, and what it has heard from the others.
+type interests struct {
+	// mu is taken after a session's, and before that of all sessions.
+	mu sync.Mutex
+	// own counts the subscriptions to each. It is nil if there can be no other node.
+	own   map[interest]int
+	peers map[*cluster.Peer]*hearsay
+}
+
+// hearsay is what one peer has said.
+type hearsay struct {
+	// wants holds what ends each interest.
+	wants  map[interest]func()
+	queued map[*tenant]int64
+}
+
+func (all *interests) init(shared bool) {
+	if shared {
+		all.own, all.peers = map[interest]int{}, map[*cluster.Peer]*hearsay{}
+	}
+}
+
+func (all *interests) add(i interest)    { all.change(i, +1, 1, noticeWanted) }
+func (all *interests) remove(i interest) { all.change(i, -1, 0, noticeUnwanted) }
+
+// change tells the peers if the count becomes the one that is news.
+func (all *interests) change(i interest, by, news, notice int) {
+	if all.own == nil {
+		return
+	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	count := all.own[i] + by
+	if all.own[i] = count; count == 0 {
+		delete(all.own, i)
+	}
+	if count == news {
+		for p := range all.peers {
+			i.tell(p, notice)
+		}
+	}
+}
+
+func (i interest) tell(p *cluster.Peer, notice int) {
+	p.Notify(func(b []byte) []byte {
+		return message.AppendText(message.AppendText(message.AppendNumbers(b, notice), i.tenant.name), i.text)
+	})
+}
+
+// Met implements [cluster.Host].
+func (h host) Met(p *cluster.Peer) {
+	all := &h.interests
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.peers[p] = &hearsay{wants: map[interest]func(){}}
+	for i := range all.own {
+		i.tell(p, noticeWanted)
+	}
+}
+
+// Lost implements [cluster.Host].
+func (h host) Lost(p *cluster.Peer) {
+	all := &h.interests
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, end := range all.peers[p].wants {
+		end()
+	}
+	h.countQueued(all.peers[p], nil)
+	delete(all.peers, p)
+	h.sessions.reviewSoon()
+	select {
+	case h.departures <- struct{}{}:
+	default:
+	}
+}
+
+// Hear implements [cluster.Host].
+func (h host) Hear(p *cluster.Peer, notice []byte) (err error) {
+	f := message.ReadFields(notice)
+	kind := f.Uint()
+	if kind == noticeLive {
+		h.tenant(f.Text()).takeRelayed(&f)
+		return f.Err()
+	}
+	all := &h.interests
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	switch said := all.peers[p]; kind {
+	case noticeWanted:
+		t := h.tenant(f.Text())
+		sub, err := parseSubscription(nil, f.Text())
+		if err != nil {
+			return err
+		}
+		said.wants[interest{t, sub.text}] = t.serveInterest(p, sub)
+	case noticeUnwanted:
+		i := interest{h.tenant(f.Text()), f.Text()}
+		if end := said.wants[i]; end != nil {
+			end()
+		}
+		delete(said.wants, i)
+	case noticeQueued:
+		queued := map[*tenant]int64{}
+		for f.More() {
+			t := h.tenant(f.Text())
+			queued[t] = f.Int()
+		}
+		h.countQueued(said, queued)
+	}
+	return f.Err()
+}
+
+// serveInterest has publishes here reach a peer's subscription, and returns what ends that.
+func (t *tenant) serveInterest(p *cluster.Peer, sub *subscription) (end func()) {
+	if sub.shared() {
+		g, _ := t.holdGroup(sub)
+		return g.release
+	}
+	filter := sub.filter
+	t.sessions.elsewhere.Add(filter, p)
+	return func() { t.sessions.elsewhere.Remove(filter, p) }
+}
+
+// countQueued makes what a peer's queues hold count against the limits here.
+func (b *broker) countQueued(said *hearsay, queued map[*tenant]int64) {
+	for t, bytes := range queued {
+		b.engine.Count(t.holdings, bytes-said.queued[t])
+		delete(said.queued, t)
+	}
+	for t, bytes := range said.queued {
+		b.engine.Count(t.holdings, -bytes)
+	}
+	said.queued = queued
+}
+
+// keepPeers tells the other nodes what this one holds, and clears up after those that leave.
+func (b *broker) keepPeers() {
+	for ticks := time.Tick(100 * time.Millisecond); b.node.Shared(); {
+		select {
+		case <-b.engine.Context().Done():
+			return
+		case <-b.departures:
+			_ = b.dropEphemeral(false) // it fails only as the broker ends
+		case <-ticks:
+			if !b.node.Alone() {
+				b.tellQueued()
+			}
+		}
+	}
+}
+
+func (b *broker) tellQueued() {
+	counts, err := b.count()
+	if err != nil {
+		return
+	}
+	notice := message.AppendNumbers(nil, noticeQueued)
+	for name, n := range counts {
+		if n.Queued != 0 {
+			notice = message.AppendNumbers(message.AppendText(notice, name), n.Queued)
+		}
+	}
+	b.interests.mu.Lock()
+	defer b.interests.mu.Unlock()
+	for p := range b.interests.peers {
+		p.Notify(func(b []byte) []byte { return append(b, notice...) })
+	}
+}

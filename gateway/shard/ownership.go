@@ -1,0 +1,159 @@
+package shard
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/spool"
+)
+
+// ownership is which shards the engine runs.
+type ownership struct {
+	// expected shards are about to be gained, and early holds the words that came for them.
+	owned, expected Set
+	early           []Word
+}
+
+// Tenure is a consumer's hold on a queue, which outlasts a move of the queue's shard.
+type Tenure struct {
+	Place
+	queue.Claim
+	// Answered were open, and Last settles them. The former owner may not have stored that.
+	Answered []queue.Open
+	Last     Word
+}
+
+// Inheritance is what the nodes have under way in some shards.
+type Inheritance struct {
+	Tenures []Tenure
+	Seals   []Place
+}
+
+// Expect has the engine keep the words for some shards until it gains them.
+// then runs on the loop, after the last word that strayed.
+func (e *Engine) Expect(shards Set, then func()) error {
+	return e.run(false, func() error {
+		e.expected |= shards
+		then()
+		return nil
+	})
+}
+
+// Gain loads the queues of expected shards, and runs them. What the spool holds
+// for a queue that is not defined is removed, so the definitions must be current.
+func (e *Engine) Gain(leases []spool.Lease, from Inheritance) error {
+	usage, err := e.measure()
+	if err != nil {
+		return err
+	}
+	return e.run(false, func() error {
+		e.space.set(usage, 0)
+		var gained Set
+		for _, lease := range leases {
+			gained |= Only(lease.Shard)
+			e.shards[lease.Shard] = spool.Batch{Shard: lease.Shard, Token: lease.Token, Number: lease.Commits}
+			e.node.Follow(lease.Epoch)
+			e.lastID.Store(max(e.lastID.Load(), lease.Epoch))
+		}
+		if err := e.loadJournals(gained); err != nil {
+			return err
+		}
+		e.owned, e.expected = e.owned|gained, e.expected&^gained
+		e.suspectTickets(gained)
+		for shard := range gained.All() {
+			e.restore(shard)
+		}
+		e.inherit(from)
+		early := e.early
+		e.early = nil
+		for _, w := range early {
+			e.hear(w)
+		}
+		return nil
+	})
+}
+
+func (e *Engine) restore(shard spool.Shard) {
+	for id, saved := range e.node.Load(shard) {
+		if s := e.slots[queue.ID(id)]; s != nil {
+			s.q, s.stored = queue.Restore(e.node, s.def, saved), true
+			e.touch(s)
+		} else {
+			queue.DropSaved(e.node, queue.ID(id), shard, saved)
+			e.next.urgent = true
+		}
+	}
+}
+
+func (e *Engine) inherit(from Inheritance) {
+	slices.SortFunc(from.Tenures, func(a, b Tenure) int { return cmp.Compare(a.Consumer, b.Consumer) })
+	byQueue := map[queue.ID][]*Tenure{}
+	for i := range from.Tenures {
+		t := &from.Tenures[i]
+		byQueue[t.Queue] = append(byQueue[t.Queue], t)
+	}
+	for id, tenures := range byQueue {
+		e.resume(e.queue(id), tenures)
+	}
+	for _, at := range from.Seals {
+		if s := e.queue(at.Queue); s != nil {
+			e.seal(s)
+		}
+	}
+}
+
+// resume binds a queue's consumers again. s is nil if the queue is gone.
+func (e *Engine) resume(s *slot, tenures []*Tenure) {
+	// A message that one consumer gave back may be open at another since.
+	open := map[uint64]bool{}
+	for _, t := range tenures {
+		for _, o := range t.Open {
+			open[o.Seq] = true
+		}
+	}
+	claims := make([]queue.Claim, len(tenures))
+	for i, t := range tenures {
+		if s == nil && t.Sink != nil {
+			t.Sink.Unbound(errNoQueue)
+		}
+		t.Open = append(t.Open, slices.DeleteFunc(t.Answered, func(o queue.Open) bool { return open[o.Seq] })...)
+		t.Last.Settlements = slices.DeleteFunc(t.Last.Settlements, func(s queue.Settlement) bool { return open[s.Receipt.Seq] })
+		claims[i] = t.Claim
+	}
+	if s == nil {
+		return
+	}
+	s.q.Resume(claims)
+	for _, t := range tenures {
+		e.hear(t.Last)
+	}
+	e.evict(s)
+}
+
+// Shed stores what is under way in some shards, and forgets their queues. keep
+// runs on the loop with their consumers, which are told nothing.
+func (e *Engine) Shed(shards Set, keep func([]Tenure)) error {
+	return e.run(false, func() error {
+		e.settleCommits()
+		if e.ctx.Err() != nil {
+			return ErrUnavailable
+		}
+		e.owned &^= shards
+		var tenures []Tenure
+		for _, s := range slices.Collect(maps.Values(e.slots)) {
+			if s.q == nil || !shards.Has(s.def.Shard) {
+				continue
+			}
+			for _, claim := range s.q.HandOver(ErrMoved) {
+				tenures = append(tenures, Tenure{Place: Place{s.def.ID, s.def.Shard}, Claim: claim})
+			}
+			e.slots[s.def.ID] = &slot{def: s.def}
+			e.retire(s)
+		}
+		keep(tenures)
+		e.retryAllParked()
+		return nil
+	})
+}

@@ -1,0 +1,132 @@
+package shard
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
+)
+
+// reservationTime ends a reservation whose maker has gone.
+const reservationTime = int64(5 * time.Second)
+
+// reservation is the room that one trial holds.
+type reservation struct {
+	until int64
+	rooms []room
+}
+
+type room struct {
+	in   *slot
+	size int64
+}
+
+// Finding is what would become of a publish here.
+type Finding struct {
+	// Refusal, unless nil, comes with a Verdict and, if a queue is to blame, By.
+	Refusal error `cbor:"-"`
+	Verdict queue.Verdict
+	By      queue.ID
+	// Fresh says that a queue would store it, and Repeated that one has it already.
+	Fresh, Repeated bool
+	// Taken says that one of those is a named queue.
+	Taken bool
+	// Known is the first message of an Event that the ledger has seen.
+	Known message.ID
+	// Unretained says that there is no room for its Retained.
+	Unretained bool
+}
+
+// Try judges publishes that also go elsewhere, and stores nothing. It reserves
+// room for those that would be admitted, until [Engine.Release] of id.
+func (e *Engine) Try(id uint64, publishes []*Publish) ([]Finding, error) {
+	findings := make([]Finding, len(publishes))
+	err := e.run(false, func() error {
+		for _, p := range publishes {
+			if p.Shards()&^e.owned != 0 {
+				return ErrMoved
+			}
+		}
+		e.prefetch([]call{{publishes: publishes}})
+		r := &reservation{until: e.node.Now + reservationTime}
+		e.reservations[id] = r
+		free := e.space.free
+		for i, p := range publishes {
+			findings[i] = e.try(p, r)
+		}
+		e.space.free = free
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return findings, nil
+}
+
+func (e *Engine) try(p *Publish, r *reservation) (f Finding) {
+	var no refusal
+	if p.Event != nil {
+		f.Known, no = e.recall(p)
+	}
+	if no.err == nil && f.Known == (message.ID{}) {
+		retains := p.Retained != nil
+		no = e.judge(p)
+		f.Unretained = retains && p.Retained == nil
+	}
+	if no.err != nil || f.Known != (message.ID{}) {
+		f.Refusal, f.Verdict = no.err, no.verdict
+		if no.by != nil {
+			f.By = no.by.def.ID
+		}
+		return f
+	}
+	for i, verdict := range e.verdicts {
+		s := p.Targets[i].slot
+		if verdict == queue.Skip {
+			continue
+		}
+		f.Taken, f.Repeated = f.Taken || !s.def.Session, f.Repeated || verdict == queue.Duplicate
+		if verdict == queue.Accept {
+			f.Fresh = true
+			s.q.Reserve(&p.Arrival)
+			s.reserved++
+			r.rooms = append(r.rooms, room{s, int64(p.Message.Size())})
+		}
+	}
+	return f
+}
+
+// Release ends a trial's reservation, and counts a refusal for each mention of a queue.
+func (e *Engine) Release(id uint64, refusers []queue.ID) {
+	e.post(func() {
+		e.release(id)
+		for _, refuser := range refusers {
+			if s := e.queue(refuser); s != nil {
+				s.q.CountRefusal()
+			}
+		}
+	})
+}
+
+func (e *Engine) release(id uint64) {
+	r := e.reservations[id]
+	if r == nil {
+		return
+	}
+	delete(e.reservations, id)
+	for _, held := range r.rooms {
+		if s := held.in; !s.dropped {
+			s.q.Unreserve(held.size)
+			s.reserved--
+			e.touch(s)
+		}
+	}
+}
+
+func (e *Engine) expireReservations() {
+	for id, r := range e.reservations {
+		if r.until < e.node.Now {
+			e.release(id)
+		}
+	}
+}
