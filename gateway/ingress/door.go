@@ -50,9 +50,7 @@ var sockets atomic.Int64
 
 // socketRoom leaves the spool the files that it needs, since it cannot go on without them.
 var socketRoom = sync.OnceValue(func() int64 {
-	var files syscall.Rlimit
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) // it fails only for an unknown resource
-	all := int64(min(files.Cur, 1<<30))
+	all := openFileLimit()
 	return all - min(all/2, 1500)
 })
 
