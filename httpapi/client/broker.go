@@ -39,6 +39,11 @@ func (c *Client) Alerts(ctx context.Context) (wire.Alerts, error) {
 	return call[wire.Alerts](ctx, c, http.MethodGet, "/v1/alerts", nil)
 }
 
+// Ready fails while the server's spool is away or it is stopping.
+func (c *Client) Ready(ctx context.Context) (wire.Health, error) {
+	return call[wire.Health](ctx, c, http.MethodGet, "/readyz", nil)
+}
+
 // Clients lists MQTT clients and stored sessions.
 func (c *Client) Clients(ctx context.Context) (wire.Clients, error) {
 	return call[wire.Clients](ctx, c, http.MethodGet, "/v1/clients", nil)

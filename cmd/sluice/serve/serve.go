@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/cmd/sluice/config"
@@ -102,6 +103,7 @@ func (s *server) run(ctx context.Context) (err error) {
 		return err
 	}
 	s.log.LogAttrs(ctx, slog.LevelInfo, "Sluice is ready", append(front.addresses, s.describeSpool(), slog.String("version", s.version))...)
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // systemd itself reports a word that never came
 
 	for renewals := time.Tick(renewalPeriod); ; {
 		select {
