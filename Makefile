@@ -1,13 +1,15 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 NATS_VERSION := v2.15.3
 
+TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
 # Programs that the tests run, as PROGRAM:DEBIAN_PACKAGE.
 TEST_PROGRAMS := redis-server:redis-server mosquitto_pub:mosquitto-clients mosquitto_sub:mosquitto-clients curl:curl gcc:gcc chromium:chromium
 
 # Where "go install" puts programs.
 export PATH := $(PATH):$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build test test-programs lint bench
+.PHONY: build test test-programs lint bench dist check-dist check-deployments
 
 # One static binary, bin/sluice.
 build:
@@ -38,3 +40,15 @@ lint:
 bench: build
 	@command -v nats-server >/dev/null || go install github.com/nats-io/nats-server/v2@$(NATS_VERSION)
 	go run ./e2e/compare -sluice bin/sluice $(BENCH)
+
+# A static archive in dist/ for each target: make dist TARGETS=linux/arm64.
+dist:
+	deployments/release/dist.sh $(TARGETS)
+
+# Runs the README on this machine's archive, and on "go install" from a clone.
+check-dist: test-programs
+	deployments/release/check-dist.sh
+
+# Needs helm, docker-compose, systemd-analyze, promtool and jq.
+check-deployments: build test-programs
+	deployments/release/check-deployments.sh
