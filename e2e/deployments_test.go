@@ -127,7 +127,7 @@ func TestTheComposeFile(t *testing.T) {
 
 	scraper := parseYAML(t, repositoryFile(t, "deployments/compose/prometheus.yaml")).Get("scrape_configs.0")
 	var nodes []*broker
-	for _, target := range textsOf(scraper.Get("static_configs.0.targets"))[:1] {
+	for _, target := range textsOf(scraper.Get("static_configs.0.targets")) {
 		name, _, _ := strings.Cut(target, ":")
 		node := bareBroker(t, []string{"serve"}, "SLUICE_NODE_NAME="+services.Get(name+".hostname").Str)
 		for variable, value := range services.Get(name + ".environment").Map() {
