@@ -103,3 +103,29 @@ groups:
         annotations:
           summary: "{{ $labels.messaging_destination_name }} is full, and drops messages"
           description: It drops its oldest, or skips publishes that it does not refuse. Add consumers, or raise its quota; for $sessions, --session-quota.
+
+  - name: sluice-cluster
+    rules:
+      - alert: SluiceShardsUnowned
+        expr: max by (job) (sluice_cluster_unowned_shards) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} shards run on no node"
+          description: Publishes to their queues wait. Read the nodes' logs, and ask /v1/nodes.
+
+      - alert: SluiceNodesApart
+        expr: min by (job) (sluice_cluster_nodes) < count by (job) (sluice_cluster_nodes)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The nodes that are scraped are not one cluster
+          description: Give them the same --redis and --redis-prefix, or scrape separate installations in separate jobs.
+
+      - alert: SluiceLinkSlow
+        expr: sluice_cluster_peer_round_trip_seconds > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} waits {{ $value | humanizeDuration }} for {{ $labels.sluice_peer }}"
+          description: Publishes that cross between them wait as long. Look at the network, and at the load on both.

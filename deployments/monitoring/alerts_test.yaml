@@ -21,6 +21,9 @@ tests:
       - {series: 'sluice_queue_depth{job="sluice", instance="a", messaging_destination_name="q_dmq"}', values: 5x30}
       - {series: 'sluice_queue_delayed{job="sluice", instance="a", messaging_destination_name="q_dmq"}', values: 0x30}
       - {series: 'sluice_queue_oldest_age_seconds{job="sluice", instance="a", messaging_destination_name="q_dmq"}', values: 2000x30}
+      - {series: 'sluice_cluster_nodes{job="sluice", instance="a"}', values: 1x20 2x9}
+      - {series: 'sluice_cluster_nodes{job="sluice", instance="b"}', values: _x20 2x10}
+      - {series: 'sluice_cluster_unowned_shards{job="sluice", instance="a"}', values: 0x19 32 0x9}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 12m, exp_samples: []}
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
@@ -46,6 +49,10 @@ tests:
       - {series: 'sluice_queue_dead_lettered_total{job="sluice", instance="a", messaging_destination_name="r"}', values: 0x27 1x2}
       - {series: 'sluice_queue_removed_total{job="sluice", instance="a", messaging_destination_name="r", sluice_cause="overflow"}', values: _x27 1x3}
       - {series: 'sluice_queue_skipped_total{job="sluice", instance="a", messaging_destination_name="s", sluice_cause="quota_exceeded"}', values: 1+1x30}
+      - {series: 'sluice_cluster_nodes{job="sluice", instance="a"}', values: 1x30}
+      - {series: 'sluice_cluster_nodes{job="sluice", instance="c"}', values: 1x30}
+      - {series: 'sluice_cluster_unowned_shards{job="sluice", instance="a"}', values: 32x30}
+      - {series: 'sluice_cluster_peer_round_trip_seconds{job="sluice", instance="a", sluice_peer="c"}', values: 0.5x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -61,3 +68,6 @@ tests:
           - {labels: '{alertname="SluiceQueueStalled"}', value: 1}
           - {labels: '{alertname="SluiceMessagesDying"}', value: 1}
           - {labels: '{alertname="SluiceQueueOverflowing"}', value: 2}
+          - {labels: '{alertname="SluiceShardsUnowned"}', value: 1}
+          - {labels: '{alertname="SluiceNodesApart"}', value: 1}
+          - {labels: '{alertname="SluiceLinkSlow"}', value: 1}
