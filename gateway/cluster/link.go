@@ -12,6 +12,9 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -43,12 +46,32 @@ type frames struct{}
 func (frames) Name() string { return "sluice" }
 
 func (frames) Marshal(frame any) (mem.BufferSlice, error) {
-	return mem.BufferSlice{mem.SliceBuffer(frame.([]byte))}, nil
+	return mem.BufferSlice{mem.NewBuffer(frame.(*[]byte), &spareFrames)}, nil
 }
 
 func (frames) Unmarshal(data mem.BufferSlice, frame any) error {
 	*frame.(*[]byte) = data.Materialize()
 	return nil
+}
+
+// framePool takes frames back from gRPC once they are written. It implements [mem.BufferPool].
+type framePool struct{ sync.Pool }
+
+var spareFrames framePool
+
+func (p *framePool) Get(length int) *[]byte {
+	frame, _ := p.Pool.Get().(*[]byte)
+	if frame == nil {
+		frame = new(make([]byte, 0, 16<<10))
+	}
+	*frame = slices.Grow((*frame)[:0], length)[:length]
+	return frame
+}
+
+func (p *framePool) Put(frame *[]byte) {
+	if cap(*frame) <= 4*frameBytes {
+		p.Pool.Put(frame)
+	}
 }
 
 type listener struct {
@@ -92,7 +115,7 @@ func (n *Node) listen() error {
 func advertised(wanted, listening string) string {
 	host, port, err := net.SplitHostPort(cmp.Or(wanted, listening))
 	if err != nil {
-		host = wanted
+		host = strings.Trim(wanted, "[]")
 	}
 	if port == "" || port == "0" {
 		_, port, _ = net.SplitHostPort(listening)

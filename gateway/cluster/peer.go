@@ -51,17 +51,20 @@ type Peer struct {
 	cut        context.CancelCauseFunc
 	deaf, gone chan struct{}
 
-	heard              atomic.Bool
+	// heard counts the frames that came.
+	heard              atomic.Int64
 	backlog, roundTrip atomic.Int64
 
 	// These are guarded by the node's lock.
-	status         status
-	leaving        bool
+	status  status
+	leaving bool
+	// lastHeard is what heard was at the last beat, and beatsWhenHeard the peer's own count of beats when it last rose.
+	lastHeard      int64
 	beatsWhenHeard int
 
 	// sending guards frames, of which the last is being filled.
 	sending  sync.Mutex
-	frames   [][]byte
+	frames   []*[]byte
 	writeNow signal
 
 	// mu guards what is under way in either direction.
@@ -112,10 +115,10 @@ func (p *Peer) send(k kind, build func([]byte) []byte) {
 		return
 	}
 	p.sending.Lock()
-	if n := len(p.frames); n == 0 || len(p.frames[n-1]) >= frameBytes {
-		p.frames = append(p.frames, newFrame())
+	if n := len(p.frames); n == 0 || len(*p.frames[n-1]) >= frameBytes {
+		p.frames = append(p.frames, spareFrames.Get(0))
 	}
-	frame := &p.frames[len(p.frames)-1]
+	frame := p.frames[len(p.frames)-1]
 	start := len(*frame)
 	*frame = build(append(*frame, byte(k), 0, 0, 0, 0))
 	size := len(*frame) - start
@@ -124,8 +127,6 @@ func (p *Peer) send(k kind, build func([]byte) []byte) {
 	p.sending.Unlock()
 	p.writeNow.raise()
 }
-
-func newFrame() []byte { return make([]byte, 0, 512) }
 
 func (p *Peer) sendNumbers(k kind, numbers ...uint64) {
 	p.send(k, func(b []byte) []byte { return message.AppendNumbers(b, numbers...) })
@@ -143,10 +144,11 @@ func (p *Peer) write(s stream) {
 		p.frames = nil
 		p.sending.Unlock()
 		for _, frame := range frames {
+			size := len(*frame)
 			if err := s.SendMsg(frame); err != nil {
 				p.cut(err)
 			}
-			p.backlog.Add(-int64(len(frame)))
+			p.backlog.Add(-int64(size))
 		}
 	}
 }
@@ -159,7 +161,7 @@ func (p *Peer) read(s stream, frame []byte) {
 			break
 		}
 		if err = s.RecvMsg(&frame); err == nil {
-			p.heard.Store(true)
+			p.heard.Add(1)
 		}
 	}
 	p.cut(err)

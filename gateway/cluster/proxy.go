@@ -148,9 +148,10 @@ func (p *Peer) takeDeliveries(f *message.Fields) error {
 	if f.Err() != nil {
 		return f.Err()
 	}
+	p.awaitLease()
 	n.proxying.Lock()
 	x := p.proxyAt(to.Consumer)
-	wanted := x != nil && !x.unbound
+	wanted := x != nil && !x.unbound && p.link.Err() == nil
 	var sink queue.Sink
 	if wanted {
 		sink = x.claim.Sink

@@ -17,10 +17,7 @@ import (
 // protocol changes when nodes of two releases could not work together.
 const protocol = 1
 
-// deafBeats is how many of a node's beats may reach the spool while nothing comes over its link.
-const deafBeats = beatsPerTimeout + 2
-
-var errEvicted = errors.New("this node was silent for longer than --node-timeout, and others have taken its place")
+var errEvicted = errors.New("this node has lost its place: it was silent for longer than --node-timeout, or the spool has lost data")
 
 // card is what a node says of itself on the roster.
 type card struct {
@@ -79,6 +76,9 @@ func (n *Node) enrol() error {
 		}
 	}
 	n.workers.Go(n.keepBeating)
+	if n.shared != nil {
+		n.workers.Go(n.watchLinks)
+	}
 	return n.linkTo(elders)
 }
 
@@ -205,33 +205,6 @@ func (n *Node) remove(p *Peer) {
 	n.options.Host.Lost(p)
 	close(p.gone)
 	n.options.Log.Info("a node has left", "node", p.name)
-}
-
-// checkLinks tells the peers that this node lives, and ends it if it is the one
-// to leave: of two that cannot hear each other, the deafer, or else the younger.
-func (n *Node) checkLinks() error {
-	n.announce(nil)
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	var unheard []*Peer
-	for id, p := range n.peers {
-		m, listed := n.members[id]
-		if p.heard.Swap(false) {
-			p.beatsWhenHeard = m.Beats
-		}
-		if listed && m.Beats-p.beatsWhenHeard >= deafBeats && (p.status.Phase != Joining || n.self.status.Phase == Joining) {
-			unheard = append(unheard, p)
-		}
-	}
-	n.card.Deaf = len(unheard)
-	for _, p := range unheard {
-		const timeToCompare = 3
-		m := n.members[p.id]
-		if m.Beats-p.beatsWhenHeard >= deafBeats+timeToCompare && (n.card.Deaf > m.Deaf || n.card.Deaf == m.Deaf && n.id > m.id) {
-			return fmt.Errorf("the link to node %s at %s is down, though both reach the spool", m.Name, m.Address)
-		}
-	}
-	return nil
 }
 
 // resign spares the others the wait for a timeout, which is all that a failure here costs.

@@ -109,11 +109,14 @@ func Start(options Options) *Engine {
 }
 
 // NewID returns a number that is about the time in Unix nanoseconds, and that no node returned before.
-func (e *Engine) NewID() uint64 {
+func (e *Engine) NewID() uint64 { return e.idAbove(uint64(time.Now().UnixNano())) }
+
+// idAbove is NewID from another clock, which later ids also stay above.
+func (e *Engine) idAbove(now uint64) uint64 {
 	const nodeBits = 0xFF
 	for {
 		last := e.lastID.Load()
-		id := max(last+nodeBits+1, uint64(time.Now().UnixNano()))&^nodeBits | e.options.Node&nodeBits
+		id := max(last+nodeBits+1, now)&^nodeBits | e.options.Node&nodeBits
 		if e.lastID.CompareAndSwap(last, id) {
 			return id
 		}

@@ -55,7 +55,7 @@ func (e *Engine) Gain(leases []spool.Lease, from Inheritance) error {
 			gained |= Only(lease.Shard)
 			e.shards[lease.Shard] = spool.Batch{Shard: lease.Shard, Token: lease.Token, Number: lease.Commits}
 			e.node.Follow(lease.Epoch)
-			e.lastID.Store(max(e.lastID.Load(), lease.Epoch))
+			e.idAbove(lease.Epoch)
 		}
 		if err := e.loadJournals(gained); err != nil {
 			return err
