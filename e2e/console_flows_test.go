@@ -125,6 +125,7 @@ func TestConsoleManagesABroker(t *testing.T) {
 	consolePagesThroughMessages(b, server.api())
 	consoleManagesClients(b, server)
 	consoleManagesWebhooks(b, server.api())
+	consoleManagesBridges(b, server)
 	consoleSetsUpAPush(b, server.api())
 	consoleFollowsRights(b, server)
 }

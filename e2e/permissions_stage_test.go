@@ -119,9 +119,10 @@ func (s *stage) set() {
 	boss.ok("PUT", "/v1/users/spare", `{"no_password": true}`)
 	boss.ok("PUT", "/v1/webhooks/hook", `{"verify": "token", "secret": "a-long-enough-token"}`)
 	s.root.ok("PUT", "/v1/tenants/spare", "")
+	s.root.ok("PUT", "/v1/bridges/link?tenant=acme", `{"url": "`+s.b.mqttURL()+`", "in": ["none"]}`)
 	s.b.dial5().Connect("device", mqtttest.Login("owner", "secret"), mqtttest.Persistent).Disconnect()
 	eventually(s.b.t, "the rejected message to move", func() bool { return s.depth("vault") == 1 && s.depth("vault_dmq") == 1 })
-	s.ids = strings.NewReplacer("MESSAGE", id, "TOKEN", boss.ok("POST", "/v1/users/owner/tokens", "").get("id").Str, "SERVER", s.b.url())
+	s.ids = strings.NewReplacer("MESSAGE", id, "TOKEN", boss.ok("POST", "/v1/users/owner/tokens", "").get("id").Str, "SERVER", s.b.url(), "BROKER", s.b.mqttURL())
 }
 
 // try tells whether an operation in acme was allowed.

@@ -8,6 +8,8 @@ import (
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
+	"github.com/sluice/sluice/gateway/mqtt/props"
+	"github.com/sluice/sluice/gateway/queue"
 )
 
 // operation is one thing to try, over HTTP or MQTT, on the stage that [stage.set] makes.
@@ -91,6 +93,13 @@ var operations = []operation{
 	{id: "patchWebhook", needs: tenantAdmin, call: "PATCH /v1/webhooks/hook", body: `{"topic": "t"}`},
 	{id: "deleteWebhook", needs: tenantAdmin, call: "DELETE /v1/webhooks/hook"},
 
+	{id: "listBridges", needs: operator, call: "GET /v1/bridges", shows: "link"},
+	{id: "getBridge", needs: operator, call: "GET /v1/bridges/link"},
+	{id: "putBridge", needs: operator, call: "PUT /v1/bridges/link", body: `{"url": "BROKER", "in": ["other"]}`},
+	{id: "patchBridge", needs: operator, call: "PATCH /v1/bridges/link", body: `{"keepalive": "1m"}`},
+	{id: "deleteBridge", needs: operator, call: "DELETE /v1/bridges/link"},
+	{id: "promote", needs: owner, call: "POST /v1/queues/vault/promote"},
+
 	{id: "getStatus", needs: tenantAdmin, call: "GET /v1/status", shows: `"retained":1`},
 	{id: "getStatus", needs: never, call: "GET /v1/status", shows: "spool_room"},
 	{id: "getMetrics", needs: never, call: "GET /metrics", shows: "sluice_spool_room"},
@@ -145,6 +154,13 @@ var operations = []operation{
 		s.boss.ok("POST", "/v1/topics/own/1", "")
 		witness.Expect(packets.Publish) // By the second, the first has gone to all who get it.
 		return s.hears(c)
+	}},
+	{id: "MQTT: mirror to a queue", needs: owner, mqtt: func(s *stage, _ *mqtttest.Client) bool {
+		s.boss.putQueue("fresh", `{"owner": "owner", "permission": "`+s.permission+`"}`)
+		defer s.boss.ok("DELETE", "/v1/queues/fresh", "")
+		c := s.b.dial5().Connect("site", s.login, mqtttest.Property(props.Site, "elsewhere"))
+		c.Offer(props.MirrorPrefix+"fresh", string((&queue.Update{Source: "elsewhere"}).Append(nil)), 1)
+		return s.boss.ok("GET", "/v1/queues/fresh", "").get("stats.standby").Bool()
 	}},
 	{id: "MQTT: create a queue", needs: owner, mqtt: func(s *stage, c *mqtttest.Client) bool {
 		c.Ask("$queue/made", 1)

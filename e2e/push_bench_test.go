@@ -25,11 +25,16 @@ func BenchmarkPush(b *testing.B) {
 }
 
 func serveForBenchmark(b *testing.B, kind spoolKind) api {
-	store, address := []string{"--data", b.TempDir()}, freeAddress(b)
+	a, _ := serveWithMQTTForBenchmark(b, kind)
+	return a
+}
+
+func serveWithMQTTForBenchmark(b *testing.B, kind spoolKind) (_ api, mqtt string) {
+	store, address, mqtt := []string{"--data", b.TempDir()}, freeAddress(b), freeAddress(b)
 	if kind == redisSpool {
 		store = []string{"--redis", redistest.Start(b).URL()}
 	}
-	cmd := sluice(b, append([]string{"serve", "--mqtt", freeAddress(b), "--http", address}, store...)...)
+	cmd := sluice(b, append([]string{"serve", "--mqtt", mqtt, "--http", address}, store...)...)
 	var log output
 	cmd.Stderr = &log
 	if err := cmd.Start(); err != nil {
@@ -41,7 +46,7 @@ func serveForBenchmark(b *testing.B, kind spoolKind) api {
 		}
 	})
 	eventually(b, "sluice to start", func() bool { return readyLine.MatchString(log.String()) })
-	return api{t: b, base: "http://" + address}
+	return api{t: b, base: "http://" + address}, mqtt
 }
 
 func benchmarkPush(b *testing.B, a api, keys, concurrency int) {

@@ -89,6 +89,9 @@ func (c *change) audit() {
 	for _, at := range slices.SortedFunc(maps.Keys(c.webhooks), place.compare) {
 		lines = append(lines, lineOf("webhook", at.String(), at.tenant.webhooks[at.name], c.webhooks[at]))
 	}
+	for _, at := range slices.SortedFunc(maps.Keys(c.bridges), place.compare) {
+		lines = append(lines, lineOf("bridge", at.String(), c.b.bridges[at], c.bridges[at]))
+	}
 	c.b.mu.RUnlock()
 	for _, line := range lines {
 		c.b.audit(slog.LevelInfo, c.by, line)

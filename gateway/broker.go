@@ -39,9 +39,10 @@ type broker struct {
 	// departures says that a node has left.
 	departures chan struct{}
 
-	alerts    alertBoard
-	undertake undertaker
-	pushes    pushes
+	alerts     alertBoard
+	undertake  undertaker
+	pushes     pushes
+	bridgeEnds bridgeEnds
 }
 
 func openBroker(ctx context.Context, options Options, verifier *access.Verifier) (*broker, error) {
@@ -81,5 +82,6 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 func (b *broker) close() {
 	b.node.Close()
 	b.stopPushes()
+	b.stopBridges()
 	b.workers.Wait()
 }

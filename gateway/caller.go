@@ -87,6 +87,9 @@ func (g *Gateway) OpenMode() bool { return g.current.Load().accountByID(0) != ni
 // Context ends when the caller must log in again: its user is gone, or the spool failed.
 func (c *Caller) Context() context.Context { return c.account.ctx }
 
+// LoggedOut reports whether the client must log in again.
+func (c *Client) LoggedOut() bool { return c.caller.Context().Err() != nil }
+
 // Name is the user's, and empty in open mode.
 func (c *Caller) Name() string { return c.standing().spec.Name }
 

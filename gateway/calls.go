@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/remote"
 )
 
 type none = cluster.None
@@ -17,6 +18,10 @@ type calls struct {
 	purge      cluster.QueueCall[none, int64]
 	resetStats cluster.QueueCall[none, none]
 	settle     cluster.QueueCall[pulledAnswers, []queue.Receipt]
+	sweep      cluster.QueueCall[queue.Sweep, uint64]
+	promote    cluster.QueueCall[none, Promotion]
+	extract    cluster.Call[extraction, queue.Excerpt]
+	follow     cluster.Call[following, queue.Progress]
 
 	yield    cluster.Call[yielding, yielded]
 	clients  cluster.Call[string, []heldSession]
@@ -24,6 +29,7 @@ type calls struct {
 	census   cluster.Call[none, map[string]census]
 	tallies  cluster.Call[string, map[string]WebhookStats]
 	pushes   cluster.Call[none, map[queue.ID]*queue.SenderStats]
+	bridges  cluster.Call[[]queue.ID, map[queue.ID]remote.Stats]
 	subjects cluster.Call[time.Time, map[uint64]bool]
 }
 
@@ -39,7 +45,11 @@ func (b *broker) defineCalls() {
 			q.ResetStats()
 			return none{}, nil
 		}),
-		settle: cluster.DefineOnQueue(n, "settle", stored, settlePulled),
+		settle:  cluster.DefineOnQueue(n, "settle", stored, settlePulled),
+		sweep:   cluster.DefineOnQueue(n, "sweep", atOnce, func(q *queue.Queue, s queue.Sweep) (uint64, error) { return q.Sweep(s), nil }),
+		promote: cluster.DefineOnQueue(n, "promote", stored, promote),
+		extract: cluster.Define(n, "extract", b.extract),
+		follow:  cluster.Define(n, "follow", b.follow),
 
 		yield:   define(n, "yield", b.yield),
 		clients: define(n, "clients", func(tenant string) ([]heldSession, error) { return b.tenant(tenant).describeSessions(true), nil }),
@@ -47,6 +57,7 @@ func (b *broker) defineCalls() {
 		census:  define(n, "census", func(none) (map[string]census, error) { return b.count() }),
 		tallies: define(n, "tallies", func(tenant string) (map[string]WebhookStats, error) { return b.tenant(tenant).tallies(), nil }),
 		pushes:  define(n, "pushes", func(none) (map[queue.ID]*queue.SenderStats, error) { return b.pushStats(), nil }),
+		bridges: define(n, "bridges", b.bridgeStats),
 		subjects: define(n, "subjects", func(after time.Time) (map[uint64]bool, error) {
 			b.subjects.mu.Lock()
 			defer b.subjects.mu.Unlock()

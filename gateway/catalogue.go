@@ -18,7 +18,7 @@ var (
 	queuesTable = spool.Name{Key: "queues"}
 )
 
-// catalogue is the users and, with the maps of each [tenant], the named queues
+// catalogue is the users, the bridges and, with the maps of each [tenant], the named queues
 // and webhooks. Only a [change] writes it.
 type catalogue struct {
 	mu        sync.RWMutex
@@ -27,6 +27,9 @@ type catalogue struct {
 	// tokens are by digest.
 	tokens     map[string]*account
 	queuesByID map[queue.ID]*route
+	bridges    map[place]*bridgeSpec
+	// siteID is nil until the first declaration.
+	siteID atomic.Pointer[string]
 	// anyone is the account of every caller in open mode, and otherwise nil.
 	anyone *account
 }
@@ -54,6 +57,9 @@ type queueSpec struct {
 	// Automatic marks a dead message queue that was made on first need.
 	Automatic   bool `json:"automatic,omitempty"`
 	MadeByAdmin bool `json:"made_by_admin,omitempty"`
+	// Journal marks a queue that keeps another's arrivals for a standby, and Journals are those of this one, in its shard.
+	Journal  bool       `json:"journal,omitempty"`
+	Journals []queue.ID `json:"journals,omitempty"`
 	// Node, unless 0, has the connection that the queue is temporary for.
 	Node   uint64       `json:"node_id,omitempty"`
 	Config queue.Config `json:"config"`
@@ -65,7 +71,7 @@ type queueSpec struct {
 }
 
 func (s *queueSpec) definition() queue.Definition {
-	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings, Tenant: s.tenant.holdings, Temporary: s.temporary()}
+	return queue.Definition{ID: s.ID, Name: s.Name, Shard: s.Shard, Settings: s.settings, Tenant: s.tenant.holdings, Temporary: s.temporary(), Journal: s.Journal}
 }
 
 func (s *queueSpec) temporary() bool { return s.Node != 0 }
@@ -82,6 +88,7 @@ type route struct {
 func (c *catalogue) initCatalogue() {
 	c.users, c.usersByID = map[string]*account{}, map[uint64]*account{}
 	c.tokens, c.queuesByID = map[string]*account{}, map[queue.ID]*route{}
+	c.bridges = map[place]*bridgeSpec{}
 }
 
 func (c *change) readUser(name string, stored []byte) error {

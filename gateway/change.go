@@ -24,6 +24,8 @@ type change struct {
 	users    map[string]*userSpec
 	queues   map[place]*queueSpec
 	webhooks map[place]*Webhook
+	bridges  map[place]*bridgeSpec
+	site     map[string]*string
 	// force lets it delete queues that hold messages.
 	force     bool
 	by        actor
@@ -73,10 +75,13 @@ func (t *tenant) newChange() *change {
 	return &change{
 		b: t.b, t: t, by: byBroker, tenants: map[*tenant]*access.Tenant{},
 		users: map[string]*userSpec{}, queues: map[place]*queueSpec{}, webhooks: map[place]*Webhook{},
+		bridges: map[place]*bridgeSpec{}, site: map[string]*string{},
 	}
 }
 
-func (c *change) empty() bool { return len(c.tenants)+len(c.users)+len(c.queues)+len(c.webhooks) == 0 }
+func (c *change) empty() bool {
+	return len(c.tenants)+len(c.users)+len(c.queues)+len(c.webhooks)+len(c.bridges)+len(c.site) == 0
+}
 
 // apply is manage for one who holds the lock. It returns once every node has the change at work.
 func (t *tenant) apply(edit func(*change) error) error {
@@ -168,6 +173,12 @@ func (c *change) encode() (records []shard.Record, err error) {
 	for at, w := range c.webhooks {
 		records = appendRecord(records, &err, webhooksTable, at.String(), w.stored())
 	}
+	for at, spec := range c.bridges {
+		records = appendRecord(records, &err, bridgesTable, at.String(), spec)
+	}
+	for key, id := range c.site {
+		records = appendRecord(records, &err, siteTable, key, id)
+	}
 	return records, err
 }
 
@@ -195,6 +206,10 @@ func (c *change) install() {
 	}
 	b.updateOpenMode()
 	c.installWebhooks()
+	c.installBridges()
+	if id := c.site[siteKey]; id != nil {
+		b.siteID.Store(id)
+	}
 	for at, spec := range c.queues {
 		old := at.tenant.queues[at.name].load()
 		if old != nil && spec != nil && (old.OwnerID != spec.OwnerID || old.Config.Permission != spec.Config.Permission) {
@@ -215,6 +230,9 @@ func (c *change) install() {
 		b.sessions.reviewSoon()
 	}
 	b.updatePushes(pushing)
+	if len(c.bridges) > 0 {
+		b.placeBridges()
+	}
 	b.engine.Evict(narrowed)
 }
 

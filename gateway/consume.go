@@ -50,6 +50,14 @@ func (c *Caller) consumable(name string, client *Client) (*queueSpec, error) {
 // Stop ends the deliveries. What is open can still be settled.
 func (c *Consumer) Stop() { c.engine.Tell(shard.Word{Binding: c.binding, Stop: true}) }
 
+// SetWindow changes how many messages it may have open.
+func (c *Consumer) SetWindow(window int) {
+	c.engine.Tell(shard.Word{Binding: c.binding, Window: window})
+}
+
+// Settle is [Caller.Settle] for one who has no caller.
+func (c *Consumer) Settle(settlements []queue.Settlement) { c.engine.Settle(settlements) }
+
 // Unbind sends what is open to other consumers. Lost says that the consumer
 // vanished without a word, which counts against a message that keeps causing it.
 func (c *Consumer) Unbind(lost bool) {

@@ -97,7 +97,7 @@ func (b *broker) bury(ctx context.Context, spec *queueSpec, onlyDead bool, manag
 			return false, err
 		}
 		for i := range transfers {
-			transfers[i].to = target.at()
+			transfers[i].to = target
 		}
 		moved, err := b.move(spec.at(), transfers, queue.Dead)
 		spec.tenant.logDeaths(ctx, transfers[:moved], target.Name)

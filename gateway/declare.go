@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/gateway/hook"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/remote"
 )
 
 // Declared is what the config file and the environment define.
@@ -21,7 +22,9 @@ type Declared struct {
 	Queues []DeclaredQueue
 	// Webhooks come and go as Users do.
 	Webhooks []hook.Spec
-	// Partial keeps the users and webhooks of earlier declarations, as a node with no config file must when it joins others.
+	// So do Bridges, which may be named tenant/name too.
+	Bridges []remote.Spec
+	// Partial keeps the users, webhooks and bridges of earlier declarations, as a node with no config file must when it joins others.
 	Partial bool
 }
 
@@ -33,7 +36,7 @@ type DeclaredQueue struct {
 
 // DeclarationError says which item of a [Declared] is at fault.
 type DeclarationError struct {
-	// Section is the config file's key: "tenants", "users", "queues" or "webhooks".
+	// Section is the config file's key: "tenants", "users", "queues", "webhooks" or "bridges".
 	Section string
 	Index   int
 	Name    string
@@ -50,6 +53,7 @@ func (b *broker) declare(d Declared) error {
 	d.Users = b.hashAhead(b.engine.Context(), d.Users)
 	return b.tenant("").manage(func(c *change) error {
 		c.by = byConfig
+		c.nameSite()
 		if err := c.declareTenants(d.Tenants); err != nil {
 			return err
 		}
@@ -72,7 +76,10 @@ func (b *broker) declare(d Declared) error {
 				return &DeclarationError{"queues", i, q.Name, err}
 			}
 		}
-		return c.declareWebhooks(d)
+		if err := c.declareWebhooks(d); err != nil {
+			return err
+		}
+		return c.declareBridges(d)
 	})
 }
 

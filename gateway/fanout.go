@@ -64,8 +64,8 @@ func (p *Publisher) findTargets(call *shard.Publish, a *audience) {
 	b, t, m := p.caller.b, p.tenant, call.Message
 	a.routes = t.routes.Match(m.Topic, a.routes[:0])
 	for _, r := range a.routes {
-		if spec := r.load(); spec.settings.Selects(m) {
-			call.Targets = append(call.Targets, shard.Target{Place: spec.at()})
+		if spec := r.load(); spec.ID != p.avoids && spec.settings.Selects(m) {
+			call.Targets = spec.appendTargets(call.Targets)
 		}
 	}
 	a.groups = t.sessions.shared.Match(m.Topic, a.groups[:0])

@@ -49,6 +49,8 @@ type Options struct {
 	AllowOpenMode bool
 	// Push makes the sender for a queue's push setting. If it is nil, nothing is pushed.
 	Push func(queue string, to *endpoint.Endpoint) Sender
+	// Bridge runs a bridge until ctx ends. If it is nil, none runs.
+	Bridge func(ctx context.Context, end *BridgeEnd)
 	// Declared is applied before the first call is served.
 	Declared Declared
 }
@@ -87,6 +89,7 @@ func Start(ctx context.Context, options Options) (*Gateway, error) {
 		return nil, err
 	}
 	b.startPushes()
+	b.startBridges()
 	g.current.Store(b)
 	g.readLast = options.Telemetry.Export(g.readMetrics)
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -115,6 +118,7 @@ func (g *Gateway) supervise(ctx context.Context) {
 			}
 		}
 		b.startPushes()
+		b.startBridges()
 		g.current.Store(b)
 		log.Info("the spool is back")
 	}
@@ -165,6 +169,7 @@ func (g *Gateway) Close() error {
 	b := g.current.Load()
 	defer b.close()
 	b.stopPushes()
+	b.stopBridges()
 	if b.engine.Context().Err() != nil {
 		return shard.ErrUnavailable
 	}

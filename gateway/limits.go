@@ -114,7 +114,8 @@ func (p *Publisher) checkRate(s *standing, pub *Publication) error {
 	if rate == 0 || p.caller.account.pace == nil || pub.Unheard && p.client == nil {
 		return nil
 	}
-	if !p.caller.account.pace.admit(rate, pub.Message.PublishedAt) {
+	if p.throttled || !p.caller.account.pace.admit(rate, pub.Message.PublishedAt) {
+		p.throttled = p.manner == Patient
 		return errTooFast
 	}
 	return nil

@@ -57,6 +57,7 @@ func (c *Caller) readMetrics(observe func(observability.Point)) error {
 	}
 	readout{observability.Sessions, observe}.ofTally(&sessions)
 	readout{observability.Temporary, observe}.ofTally(&temporaries)
+	readout{"", observe}.ofBridges(c.b)
 	return readout{"", observe}.ofBroker(c.b)
 }
 

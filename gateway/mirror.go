@@ -20,6 +20,7 @@ type host struct{ *broker }
 // catalogueTables are in shard 0, and each reads its records into a change.
 var catalogueTables = map[spool.Name]func(c *change, key string, stored []byte) error{
 	tenantsTable: (*change).readTenant, usersTable: (*change).readUser, queuesTable: (*change).readQueue, webhooksTable: (*change).readWebhook,
+	bridgesTable: (*change).readBridge, siteTable: (*change).readSite,
 }
 
 // Load implements [cluster.Host].
@@ -104,4 +105,7 @@ func (b *broker) noteRetained(key string, gist []byte) {
 func (h host) Tenant(name string) *queue.Tenant { return h.tenant(name).holdings }
 
 // Reshuffled implements [cluster.Host].
-func (h host) Reshuffled() { h.placePushes() }
+func (h host) Reshuffled() {
+	h.placePushes()
+	h.placeBridges()
+}

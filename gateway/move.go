@@ -19,7 +19,7 @@ const movePage = 2048
 // transfer is one message on its way to another queue.
 type transfer struct {
 	from queue.Location
-	to   shard.Place
+	to   *queueSpec
 	copy *message.Message
 }
 
@@ -45,7 +45,7 @@ func (b *broker) moving(id queue.ID, work func() error) error {
 func (b *broker) move(from shard.Place, transfers []transfer, cause queue.Cause) (moved int, err error) {
 	calls, pointers := make([]shard.Publish, len(transfers)), make([]*shard.Publish, len(transfers))
 	for i, t := range transfers {
-		calls[i] = shard.Publish{Arrival: queue.Arrival{Message: t.copy, Moved: true}, Targets: []shard.Target{{Place: t.to}}, Direct: true}
+		calls[i] = shard.Publish{Arrival: queue.Arrival{Message: t.copy, Moved: true}, Targets: t.to.appendTargets(nil), Direct: true}
 		pointers[i] = &calls[i]
 	}
 	if err := b.node.Publish(shard.Manner{StopAtRefusal: true}, pointers); err != nil {
@@ -117,7 +117,7 @@ func (c *Caller) Redrive(ctx context.Context, name string, r Redrive) (result Re
 				return false, err
 			}
 			revived.Dead = nil
-			transfers = append(transfers, transfer{item.Location, target.at(), &revived})
+			transfers = append(transfers, transfer{item.Location, target, &revived})
 		}
 		moved, err := c.b.move(spec.at(), transfers, queue.Redriven)
 		result.Redriven += moved

@@ -97,6 +97,9 @@ const (
 	Unrefusable
 	// Unbroken publishers are as Answered ones, but nothing after a refusal is admitted.
 	Unbroken
+	// Patient publishers are bridges, which must keep their order. They wait for room
+	// for as long as it takes, and nothing after a publish that was too fast is admitted.
+	Patient
 )
 
 var manners = [...]shard.Manner{
@@ -104,6 +107,7 @@ var manners = [...]shard.Manner{
 	Connected:   {Hold: shard.Forever},
 	Unrefusable: {Hold: shard.Forever, Patience: publishPatience, StopAtRefusal: true},
 	Unbroken:    {Hold: publishPatience, StopAtRefusal: true},
+	Patient:     {Hold: shard.Forever, Patience: shard.Forever},
 }
 
 // Publisher is an ordered line of publications from one caller.
@@ -115,6 +119,10 @@ type Publisher struct {
 	manner Manner
 	stream cluster.Line
 	done   func([]*Publication)
+	// avoids, unless 0, is a queue that its topics do not lead to.
+	avoids queue.ID
+	// throttled says that a Patient line has been too fast.
+	throttled bool
 
 	mu   sync.Mutex
 	line []*Publication
@@ -244,7 +252,7 @@ func (p *Publisher) prepare(s *standing, pub *Publication, a *audience) error {
 	}
 	if call.Direct = direct != nil; call.Direct {
 		if direct.settings.Selects(m) {
-			call.Targets = append(call.Targets, shard.Target{Place: direct.at()})
+			call.Targets = direct.appendTargets(call.Targets)
 		}
 		return nil
 	}

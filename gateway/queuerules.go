@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool"
 )
 
 const (
@@ -119,6 +120,9 @@ func (c *change) editQueue(s *standing, name string, edit func(queue.Config) (qu
 	if c.queue(name) == nil || spec.OwnerID != old.OwnerID || !reflect.DeepEqual(spec.Config, old.Config) {
 		c.queues[spec.place()] = &spec
 	}
+	if err := c.spareBridges(old, &spec); err != nil {
+		return err
+	}
 	return c.passOnAccess(old, &spec)
 }
 
@@ -146,13 +150,15 @@ func (c *change) startQueue(s *standing, name string) (*queueSpec, error) {
 }
 
 func (t *tenant) newQueueSpec(name string) *queueSpec {
-	family := name
-	for strings.HasSuffix(family, deadSuffix) {
-		family = strings.TrimSuffix(family, deadSuffix)
+	return &queueSpec{ID: queue.ID(t.b.engine.NewID()), Name: name, Shard: t.shardOf(name), Config: queue.Defaults(), tenant: t}
+}
+
+// shardOf is the same for a queue and its automatic dead message queues.
+func (t *tenant) shardOf(name string) spool.Shard {
+	for strings.HasSuffix(name, deadSuffix) {
+		name = strings.TrimSuffix(name, deadSuffix)
 	}
-	return &queueSpec{
-		ID: queue.ID(t.b.engine.NewID()), Name: name, Shard: shard.Of(place{t, family}.String()), Config: queue.Defaults(), tenant: t,
-	}
+	return shard.Of(place{t, name}.String())
 }
 
 func (c *change) checkCreation(s *standing, field, name string) error {

@@ -155,6 +155,9 @@ func (c *Caller) DeleteQueue(ctx context.Context, name string, force bool) error
 	if err != nil {
 		return err
 	}
+	if err := spec.tenant.newChange().checkUnbridged(name); err != nil { // before any message moves
+		return err
+	}
 	if force && spec.passesContentsOn() {
 		return c.b.moving(spec.ID, func() error { return c.b.deleteWithContents(ctx, spec, c.actor()) })
 	}
@@ -166,7 +169,7 @@ func (c *change) deleteQueue(spec *queueSpec, force bool) error {
 		return noSuchQueue(spec.Name)
 	}
 	c.queues[spec.place()], c.force = nil, force
-	return nil
+	return c.checkUnbridged(spec.Name)
 }
 
 // Purge removes all of a queue's messages, and returns how many.

@@ -153,7 +153,7 @@ func (c *change) putTenant(limits access.Tenant) error {
 	return nil
 }
 
-// addTenants makes the tenants that get their first user, queue or webhook.
+// addTenants makes the tenants that get their first user, queue, webhook or bridge.
 func (c *change) addTenants() {
 	add := func(t *tenant) {
 		if t.name != "" && t.stored.Load() == nil && c.tenants[t] == nil {
@@ -169,6 +169,9 @@ func (c *change) addTenants() {
 		add(at.tenant)
 	}
 	for at := range c.webhooks {
+		add(at.tenant)
+	}
+	for at := range c.bridges {
 		add(at.tenant)
 	}
 }
@@ -197,6 +200,9 @@ func (c *Caller) DeleteTenant(name string, force bool) error {
 			return message.Errorf(message.Conflict, "tenant %s has %d users, %d queues, %d webhooks, %d sessions and %d retained messages; remove them, or delete it with force",
 				name, has.Users, has.Queues, has.Webhooks, sessions, has.Retained)
 		}
+		if bridges := t.listBridges(); len(bridges) > 0 {
+			return message.Errorf(message.Conflict, "tenant %s has the bridge %s; remove it, or delete the tenant with force", name, bridges[0].Name)
+		}
 		ch.tenants[t] = nil
 		return err
 	})
@@ -224,6 +230,9 @@ func (t *tenant) empty(by actor) error {
 		}
 		for name := range t.webhooks {
 			c.webhooks[place{t, name}] = nil
+		}
+		for _, spec := range t.listBridges() {
+			c.bridges[spec.place()] = nil
 		}
 		c.force, c.by = true, by
 		return nil

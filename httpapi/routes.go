@@ -142,5 +142,5 @@ func routes() []route {
 			id: "getReadiness", summary: "Answer 503 while the spool is away or the process is stopping"},
 		{method: get, path: "/openapi.json", handle: call.openAPI, public: true, response: reflect.TypeFor[map[string]any](),
 			id: "getOpenAPI", summary: "Describe the API"},
-	}, webhookRoutes(), tenantRoutes()))
+	}, webhookRoutes(), bridgeRoutes(), tenantRoutes()))
 }

@@ -27,6 +27,16 @@ const (
 	QueueSkipped
 	PartitionLag
 	PartitionOldestAge
+	BridgeConnected
+	BridgeHealthy
+	BridgeLag
+	BridgeLagAge
+	BridgeConnects
+	BridgeSent
+	BridgeReceived
+	BridgeRefused
+	BridgeDropped
+	BridgeLooped
 	Published
 	Unrouted
 	Refused
@@ -66,6 +76,7 @@ const (
 	partitionKey               = semconv.MessagingDestinationPartitionIDKey
 	causeKey     attribute.Key = "sluice.cause"
 	peerKey      attribute.Key = "sluice.peer"
+	bridgeKey    attribute.Key = "sluice.bridge"
 
 	gauge, counter = false, true
 	messages       = "{message}"
@@ -88,6 +99,16 @@ var definitions = [metricCount]definition{
 	QueueSkipped:       {"sluice.queue.skipped", messages, counter, causeKey, "Accepted publishes that the queue went without, by cause."},
 	PartitionLag:       {"sluice.partition.lag", messages, gauge, partitionKey, "Messages held by each of a queue's deepest partitions."},
 	PartitionOldestAge: {"sluice.partition.oldest_age", "s", gauge, partitionKey, "The age of the oldest message in each of those partitions."},
+	BridgeConnected:    {"sluice.bridge.connected", "", gauge, bridgeKey, "1 while the bridge has a connection, and otherwise 0."},
+	BridgeHealthy:      {"sluice.bridge.healthy", "", gauge, bridgeKey, "1 while it is connected and has no problem, and otherwise 0."},
+	BridgeLag:          {"sluice.bridge.lag", messages, gauge, bridgeKey, "A queue's messages that have yet to reach the other broker or the standby."},
+	BridgeLagAge:       {"sluice.bridge.lag_age", "s", gauge, bridgeKey, "The age of the oldest of those."},
+	BridgeConnects:     {"sluice.bridge.connects", "{connection}", counter, bridgeKey, "Connections that the bridge made."},
+	BridgeSent:         {"sluice.bridge.sent", messages, counter, bridgeKey, "Messages that the other broker acknowledged."},
+	BridgeReceived:     {"sluice.bridge.received", messages, counter, bridgeKey, "Messages that came in and were stored."},
+	BridgeRefused:      {"sluice.bridge.refused", messages, counter, bridgeKey, "Messages that the other broker would not take."},
+	BridgeDropped:      {"sluice.bridge.dropped", messages, counter, bridgeKey, "Messages that came in and could never be stored."},
+	BridgeLooped:       {"sluice.bridge.looped", messages, counter, bridgeKey, "Messages not carried, because they had been on the other side already."},
 	Published:          {"sluice.publish.accepted", messages, counter, "", "Publishes accepted."},
 	Unrouted:           {"sluice.publish.unrouted", messages, counter, "", "Accepted publishes that reached no queue or subscriber."},
 	Refused:            {"sluice.publish.refused", messages, counter, causeKey, "Publishes refused, by error code."},

@@ -39,7 +39,7 @@ func CheckAddress(address netip.Addr) error {
 	}
 	if plain.IsLinkLocalUnicast() || plain.IsLinkLocalMulticast() ||
 		slices.ContainsFunc(metadata, func(p netip.Prefix) bool { return p.Contains(plain) }) {
-		return fmt.Errorf("%v is a link-local or cloud metadata address, to which Sluice never pushes", address)
+		return fmt.Errorf("%v is a link-local or cloud metadata address, to which Sluice never connects", address)
 	}
 	return nil
 }

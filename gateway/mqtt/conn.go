@@ -42,6 +42,8 @@ type conn struct {
 	id      string
 	version byte
 	bridge  bool
+	// linked says that the client is a bridge of another Sluice.
+	linked bool
 	// terse says that the client wants no reason strings in acks [MQTT-3.1.2-29].
 	terse bool
 	// maxPacket is the size of the largest packet that the client takes.

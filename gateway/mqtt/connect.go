@@ -127,6 +127,9 @@ func (c *conn) connect(pk *packets.Packet) error {
 	}
 	c.heard.Store(c.server.clock.Load())
 	c.patience.Store(int64(keepAlive * 3 / 2))
+	if c.linked {
+		ack.Properties.User = []packets.UserProperty{{Key: props.Site, Val: c.client.Site()}}
+	}
 	ack.SessionPresent = c.client.Resumed && c.version > 3 // MQTT 3.1 reserves the byte
 	c.answer(ack, (*packets.Packet).ConnackEncode, nil)
 	c.resumeExchanges(pk)
@@ -144,6 +147,9 @@ func (c *conn) claimSession(pk *packets.Packet) error {
 		if request.Manner = gateway.Unrefusable; !params.Clean {
 			request.Expiry = gateway.Forever
 		}
+	}
+	if c.linked = props.User(&pk.Properties, props.Site) != ""; c.linked {
+		request.Manner = gateway.Patient
 	}
 	if params.WillFlag {
 		m := &message.Message{Topic: params.WillTopic, Payload: params.WillPayload, QoS: params.WillQos, Retain: params.WillRetain}

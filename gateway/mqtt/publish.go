@@ -78,6 +78,9 @@ func (c *conn) handlePublish(b *burst) error {
 	if err := c.resolveAlias(pk); err != nil {
 		return err
 	}
+	if c.linked && strings.HasPrefix(pk.TopicName, props.MirrorPrefix) {
+		return c.handleUpdate(pk.TopicName[len(props.MirrorPrefix):], pk)
+	}
 	if limit := c.server.gateway.MaxMessageSize(); int64(len(pk.Payload)) > limit { // no ack can carry this reason
 		return because(packets.ErrPacketTooLarge, "a payload has %d bytes, and --max-message-size is %d", len(pk.Payload), limit)
 	}
@@ -95,6 +98,9 @@ func (c *conn) handlePublish(b *burst) error {
 	pub := newPublication(answer)
 	if pub.Message, pub.Unheard = m, m.QoS == 0; c.version == 5 {
 		pub.Err = props.Set(m, &pk.Properties)
+	}
+	if c.linked { // a bridge names each message itself, since its publishers' ids may collide
+		m.DedupID = props.User(&pk.Properties, message.PropertyID)
 	}
 	if m.QoS == 2 {
 		pub.SetMark(gateway.Mark(pk.PacketID), true, nil)
@@ -224,7 +230,7 @@ func (c *conn) published(done []*gateway.Publication) {
 
 func (c *conn) answerPublication(scratch *packets.Packet, pub *gateway.Publication) {
 	code, kind, id, err := byte(pub.Ref>>24), byte(pub.Ref>>16), uint16(pub.Ref), pub.Err
-	if err != nil && (message.CodeOf(err) == message.Unavailable || kind != 0 && (c.version < 5 || pub.Message == nil)) {
+	if err != nil && (message.CodeOf(err) == message.Unavailable || c.linked && c.isPassing(err) || kind != 0 && (c.version < 5 || pub.Message == nil)) {
 		c.mute = true // an ack after a gap would be out of order [MQTT-4.6.0-2]
 		c.end(fmt.Errorf("%w: %w", errRefused, err))
 	} else if err != nil {

@@ -31,7 +31,7 @@ type Extract struct {
 	Outline bool
 }
 
-// Excerpt is a bounded answer to an [Extract]. It leaves out dying messages.
+// Excerpt is a bounded answer to an [Extract]. It leaves out dying messages, and those of a replay.
 type Excerpt struct {
 	Copies    []Copy
 	Positions []uint64
@@ -44,7 +44,7 @@ type Excerpt struct {
 
 // Extract changes nothing.
 func (q *Queue) Extract(x Extract) Excerpt {
-	out := Excerpt{Through: q.newest, Newest: q.newest, Depth: q.depth - q.sideCount(limbo), Enqueued: q.totals.Enqueued}
+	out := Excerpt{Through: q.newest, Newest: q.newest, Depth: q.depth - q.copies.count - q.sideCount(limbo), Enqueued: q.totals.Enqueued}
 	if x.Through != 0 {
 		out.Through = min(x.Through, q.newest)
 	}
@@ -59,7 +59,7 @@ func (q *Queue) Extract(x Extract) Excerpt {
 	}
 	for i := range page.Items {
 		switch item := &page.Items[i]; {
-		case item.State == Dying:
+		case item.State == Dying || q.tracks[item.Log].replays():
 		case x.Outline:
 			out.Positions = append(out.Positions, item.Seq)
 		default:

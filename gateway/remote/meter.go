@@ -61,7 +61,9 @@ func (m *Meter) Disconnect(cause error) {
 	m.noteError(cause.Error())
 }
 
-func (m *Meter) noteError(text string) { m.stats.LastError, m.stats.LastErrorAt = text, time.Now().UTC() }
+func (m *Meter) noteError(text string) {
+	m.stats.LastError, m.stats.LastErrorAt = text, time.Now().UTC()
+}
 
 // Fail notes a problem that lasts until [Meter.Clear].
 func (m *Meter) Fail(part Part, problem error) {

@@ -109,6 +109,12 @@ func (p *Plan) compileOut() error {
 	return nil
 }
 
+// Without returns the latest of some former subscriptions that the bridge no longer asks for.
+func (p *Plan) Without(former []string) []string {
+	left := distinct(slices.DeleteFunc(former, func(ask string) bool { return slices.Contains(p.Asks, ask) }))
+	return left[max(len(left)-maxFilters, 0):]
+}
+
 // RemoteTopic returns the topic under which a message goes out.
 func (p *Plan) RemoteTopic(local string) (string, error) {
 	if p.LocalPrefix == "" && p.RemotePrefix == "" {

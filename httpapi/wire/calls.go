@@ -110,6 +110,11 @@ type Nodes struct {
 	Nodes []cluster.Info `json:"nodes"`
 }
 
+// Bridges lists bridges by name.
+type Bridges struct {
+	Bridges []gateway.BridgeInfo `json:"bridges"`
+}
+
 // Alerts lists the open alerts, oldest first.
 type Alerts struct {
 	Alerts []gateway.Alert `json:"alerts"`

@@ -19,7 +19,8 @@ const defaultServer = "http://127.0.0.1:8080"
 func Add(root *cobra.Command) {
 	for _, command := range []*cobra.Command{
 		withQualifiedNames(queueCommand()), publishCommand(), withQualifiedNames(consumeCommand()), userCommand(), tenantCommand(),
-		withQualifiedNames(webhookCommand()), routeCommand(), clientsCommand(), alertsCommand(), readyCommand(),
+		withQualifiedNames(webhookCommand()), withQualifiedNames(bridgeCommand()), promoteCommand(),
+		routeCommand(), clientsCommand(), alertsCommand(), readyCommand(),
 	} {
 		flags := command.PersistentFlags()
 		flags.String("server", "", "the `URL` of Sluice's HTTP listener (SLUICE_SERVER, else "+defaultServer+")")

@@ -21,7 +21,7 @@ func listQueues() *cobra.Command {
 				list(s.output, answer.Queues, "No queues. Create one with: sluice queue create NAME --subscriptions FILTER",
 					"NAME,ACCESS,DEPTH,OPEN,BYTES,OLDEST,CONSUMERS,SUBSCRIPTIONS", func(q gateway.QueueInfo) []any {
 						return []any{
-							q.Name, accessOf(q.Config), q.Stats.Depth, q.Stats.Dispatched, units.Size(q.Stats.Bytes),
+							q.Name, accessOf(q), q.Stats.Depth, q.Stats.Dispatched, units.Size(q.Stats.Bytes),
 							age(q.Stats.OldestAge), q.Stats.Consumers, shorten(cell(q.Subscriptions), 60),
 						}
 					})
@@ -30,10 +30,13 @@ func listQueues() *cobra.Command {
 	}
 }
 
-func accessOf(config queue.Config) string {
+func accessOf(config gateway.QueueInfo) string {
 	text := string(config.Access)
 	if config.Partitions > 0 {
 		text += " (" + cell(config.Partitions) + ")"
+	}
+	if config.Stats.Standby {
+		text += ", standby"
 	}
 	if !config.Incoming {
 		text += ", incoming off"

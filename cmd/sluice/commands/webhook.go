@@ -72,16 +72,18 @@ A template may hold {header:NAME}, {query:NAME}, {json:PATH}, {form:NAME}, {ce:A
 	return command
 }
 
-func (s *session) newSecrets(name string) ([]string, error) {
-	var text string
-	var err error
-	if input := s.command.InOrStdin(); isTerminal(input) {
-		text, err = s.prompt("Secret of " + name)
-	} else {
-		var data []byte
-		data, err = io.ReadAll(io.LimitReader(input, 64<<10))
-		text = string(wire.TrimBOM(data))
+// readSecret asks for a secret, or takes all of standard input.
+func (s *session) readSecret(prompt string) (string, error) {
+	input := s.command.InOrStdin()
+	if isTerminal(input) {
+		return s.prompt(prompt)
 	}
+	data, err := io.ReadAll(io.LimitReader(input, 64<<10))
+	return string(wire.TrimBOM(data)), err
+}
+
+func (s *session) newSecrets(name string) ([]string, error) {
+	text, err := s.readSecret("Secret of " + name)
 	secrets := strings.FieldsFunc(text, func(r rune) bool { return r == '\r' || r == '\n' })
 	if err == nil && len(secrets) == 0 {
 		err = message.Errorf(message.Invalid, "the secret is empty; type it at the prompt, or give it on standard input or by --secret")

@@ -37,7 +37,7 @@ type Config struct {
 // AddFlags defines the flags that [Load] reads.
 func AddFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.String(fileFlag, "", "a YAML `FILE` with any of these settings, users, queues and webhooks; SIGHUP reads it again")
+	flags.String(fileFlag, "", "a YAML `FILE` with any of these settings, users, queues, webhooks and bridges; SIGHUP reads it again")
 	for _, s := range new(Settings).table() {
 		flags.String(s.name, s.initial, s.usage)
 	}

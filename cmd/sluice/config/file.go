@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/gateway/hook"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/remote"
 )
 
 const maxFileBytes = 16 << 20
@@ -28,6 +29,7 @@ const (
 	usersSection    = "users"
 	queuesSection   = "queues"
 	webhooksSection = "webhooks"
+	bridgesSection  = "bridges"
 )
 
 func (c *Config) readFile(env Environment) error {
@@ -52,6 +54,8 @@ func (c *Config) readFile(env Environment) error {
 			err = c.readSection(queuesSection, e.value, c.readQueue)
 		case webhooksSection:
 			err = c.readSection(webhooksSection, e.value, c.readWebhook)
+		case bridgesSection:
+			err = c.readSection(bridgesSection, e.value, c.readBridge)
 		default:
 			err = c.readSetting(e)
 		}
@@ -84,7 +88,7 @@ func readText(path string) (string, error) {
 }
 
 func (c *Config) readSetting(e entry) error {
-	valid := []string{tenantsSection, usersSection, queuesSection, webhooksSection}
+	valid := []string{tenantsSection, usersSection, queuesSection, webhooksSection, bridgesSection}
 	for _, s := range c.table() {
 		if valid = append(valid, s.name); canonical(s.name) != canonical(e.key) {
 			continue
@@ -156,6 +160,19 @@ func (c *Config) readWebhook(item *node) error {
 		return errorAt(e.line, "%s: it is empty%s", e.key, quotingHint)
 	}
 	c.Declared.Webhooks = append(c.Declared.Webhooks, spec)
+	return nil
+}
+
+func (c *Config) readBridge(item *node) error {
+	var spec remote.Spec
+	if err := item.decode(bridgesSection, reflect.TypeOf(spec), &spec); err != nil {
+		return err
+	}
+	// The gateway would take an empty one to mean that the old password stays.
+	if e := item.find("password"); e != nil && spec.Password == "" {
+		return errorAt(e.line, "password: it is empty%s", quotingHint)
+	}
+	c.Declared.Bridges = append(c.Declared.Bridges, spec)
 	return nil
 }
 

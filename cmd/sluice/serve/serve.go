@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/cmd/sluice/config"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/bridge"
 	"github.com/sluice/sluice/httpapi/push"
 	"github.com/sluice/sluice/observability"
 	"github.com/sluice/sluice/spool"
@@ -154,7 +155,7 @@ func (s *server) startGateway(ctx context.Context, store spool.Spool) (err error
 		return err
 	}
 	s.gateway, err = gateway.Start(ctx, gateway.Options{
-		Spool: store, Node: s.nodeSettings(), Log: s.log, Telemetry: s.telemetry, Declared: c.Declared, PublicURL: c.PublicURL, AllowOpenMode: s.exposed() == "", Push: push.New,
+		Spool: store, Node: s.nodeSettings(), Log: s.log, Telemetry: s.telemetry, Declared: c.Declared, PublicURL: c.PublicURL, AllowOpenMode: s.exposed() == "", Push: push.New, Bridge: bridge.Run,
 		MaxMessageSize: int64(c.MaxMessageSize), SpoolLimit: int64(c.SpoolLimit), SessionQuota: int64(c.SessionQuota),
 		Issuer: jwts, CertificateName: c.CertificateName, Limits: c.Limits,
 	})

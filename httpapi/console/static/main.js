@@ -2,6 +2,7 @@
 import { onLoginNeeded } from './core/api.js';
 import { currentPlace, link, pickedTenant } from './core/place.js';
 import { logOut, operates, resume, viewer } from './core/viewer.js';
+import { bridgesPage } from './pages/bridges.js';
 import { clientsPage } from './pages/clients.js';
 import { loginPage } from './pages/login.js';
 import { newQueuePage } from './pages/new-queue.js';
@@ -24,6 +25,7 @@ const pages = new Map([
   ['publish', { title: 'Publish', listed: true, open: publishPage }],
   ['clients', { title: 'Clients', listed: true, open: clientsPage }],
   ['webhooks', { title: 'Webhooks', listed: true, forAdmins: true, open: webhooksPage }],
+  ['bridges', { title: 'Bridges', listed: true, forOperators: true, open: bridgesPage }],
   ['users', { title: 'Users', listed: true, forAdmins: true, open: usersPage }],
   ['tenants', { title: 'Tenants', listed: true, forOperators: true, open: tenantsPage }],
 ]);

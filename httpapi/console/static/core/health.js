@@ -16,7 +16,7 @@ export function deadQueueOf(queue) {
 // States from worst to best. The first that applies is the queue's.
 const states = [
   {
-    label: 'Refusing', tone: 'bad', applies: (q) => q.refusing > 0 && q.incoming,
+    label: 'Refusing', tone: 'bad', applies: (q) => q.refusing > 0 && q.incoming && !q.stats.standby,
     why: (q) => `It refuses ${rate(q.refusing)} for lack of room. Drain it, or raise its limits.`,
   },
   {
@@ -24,10 +24,14 @@ const states = [
     why: () => 'It has reached its limit, and takes nothing more. Drain it, or raise the limit.',
   },
   { label: 'Alert', tone: 'bad', applies: (q) => q.openAlerts.length > 0, why: (q) => q.openAlerts.map((a) => `${sentence(a.detail)}.`).join(' ') },
+  {
+    label: 'Standby', tone: 'calm', applies: (q) => q.stats.standby,
+    why: () => 'It copies a queue at another site, and serves no publisher or consumer until it is promoted.',
+  },
   { label: 'Paused', tone: 'warn', applies: (q) => !q.outgoing, why: () => 'Deliveries are paused, so messages wait until they are resumed.' },
   {
     label: 'Stalled', tone: 'warn',
-    applies: (q) => q.stats.consumers > 0 && q.out === 0 && q.stats.dispatched + q.stats.pending > 0 && q.stats.oldest_age > stalledAfter,
+    applies: (q) => !q.stats.standby && q.stats.consumers > 0 && q.out === 0 && q.stats.dispatched + q.stats.pending > 0 && q.stats.oldest_age > stalledAfter,
     why: (q) => (q.stats.dispatched > 0
       ? `Consumers hold ${plural(q.stats.dispatched, 'message')} and ack none. An ack timeout would take them back.`
       : 'Consumers are bound and get nothing: they do not ask, or the messages wait behind a failed one of their key.'),
@@ -37,11 +41,11 @@ const states = [
     why: (q) => `${plural(q.stats.depth, 'message')} expired, failed or got rejected elsewhere. Browse for the reasons, then redrive or purge.`,
   },
   {
-    label: 'No consumer', tone: 'warn', applies: (q) => q.stats.pending > 0 && q.stats.consumers === 0 && !(q.out > 0),
+    label: 'No consumer', tone: 'warn', applies: (q) => !q.stats.standby && q.stats.pending > 0 && q.stats.consumers === 0 && !(q.out > 0),
     why: (q) => `Nobody consumes from it, with ${count(q.stats.pending)} waiting.`,
   },
   {
-    label: 'Growing', tone: 'warn', applies: (q) => q.in > q.out * growth && hasBacklog(q),
+    label: 'Growing', tone: 'warn', applies: (q) => !q.stats.standby && q.in > q.out * growth && hasBacklog(q),
     why: (q) => `Messages arrive at ${rate(q.in)} and leave at ${rate(q.out)}. ` +
       (q.access === 'exclusive' ? 'An exclusive queue feeds one consumer at a time; partitions would share the work.' : 'It needs more or faster consumers.'),
   },
@@ -94,6 +98,6 @@ export function timeToDrain(queue) {
   return queue.drain === Infinity ? 'never' : duration(queue.drain);
 }
 
-const gravity = { bad: 3, warn: 2, good: 1, quiet: 0 };
+const gravity = { bad: 3, warn: 2, good: 1, calm: 1, quiet: 0 };
 
 export const worstFirst = (a, b) => gravity[b.state.tone] - gravity[a.state.tone] || b.stats.depth - a.stats.depth;

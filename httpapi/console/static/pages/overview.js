@@ -68,11 +68,17 @@ function tiles(queues, status) {
     status && spoolTile(status));
 }
 
+// An alert is about a queue, or about "bridge:[<tenant>/]<name>".
+function subjectOf({ queue }) {
+  const [, tenant = '', bridge] = queue.match(/^bridge:(?:(.+)\/)?(.+)/) ?? [];
+  return bridge ? h('a.name', { href: link(['bridges', bridge], { tenant }) }, queue) : queueAnchor(queue);
+}
+
 function alertList(alerts, all, showAll) {
   const hidden = all ? 0 : alerts.length - alertsShown;
   return alerts.length > 0 && notice('bad', h('ul.alerts',
     alerts.slice(0, all ? undefined : alertsShown).map((alert) =>
-      h('li', h('span', queueAnchor(alert.queue), ' ', sentence(alert.detail)), h('span.muted', `${alert.kind} alert for ${since(alert.at)}`))),
+      h('li', h('span', subjectOf(alert), ' ', sentence(alert.detail)), h('span.muted', `${alert.kind} alert for ${since(alert.at)}`))),
     hidden > 0 && h('li', h('button.quiet', { type: 'button', onclick: showAll }, `Show ${count(hidden)} more`))));
 }
 

@@ -3,7 +3,7 @@ import { Problem } from '../core/api.js';
 import { exactSize, sentence } from '../core/format.js';
 import { h, update } from './dom.js';
 
-const spellings = { ttl: 'TTL', dmq: 'DMQ', qos0: 'QoS 0', url: 'URL', id: 'ID' };
+const spellings = { ttl: 'TTL', dmq: 'DMQ', qos0: 'QoS 0', url: 'URL', id: 'ID', tls: 'TLS', ca: 'CA' };
 
 export const labelOf = (name) => sentence(name.split('_').map((word) => spellings[word] ?? word).join(' '));
 

@@ -1,4 +1,4 @@
-// Pauses, resumes, purges, redrives and deletes queues, one or many, after saying how much is affected.
+// Promotes, pauses, resumes, purges, redrives and deletes queues, one or many, after saying how much is affected.
 import { call, path, Problem } from '../core/api.js';
 import { count, plural } from '../core/format.js';
 import { may, owns } from '../core/viewer.js';
@@ -104,7 +104,17 @@ function deleting(queues) {
   };
 }
 
+function promoting(queues) {
+  return {
+    title: `Promote ${named(queues)}?`,
+    content: h('p', 'Consumers and publishers are served here from then on, and the other site is no longer followed. This cannot be undone.'),
+    work: (queue) => call('POST', path`v1/queues/${queue.name}/promote`),
+    outcome: () => `Promoted ${named(queues)}.`,
+  };
+}
+
 const operations = [
+  { verb: 'Promote', plan: promoting, dangerous: true, fits: (q) => owns(q) && q.stats.standby },
   { verb: 'Pause', plan: switching('Pause', false, 'Paused'), fits: (q) => owns(q) && (q.outgoing || q.incoming) },
   { verb: 'Resume', plan: switching('Resume', true, 'Resumed'), fits: (q) => owns(q) && !(q.outgoing && q.incoming) },
   { verb: 'Redrive', plan: redriving, fits: (q) => may(q, 'consume') && q.isDead && q.stats.depth > 0 },

@@ -8,7 +8,7 @@ import { byText, list } from './list.js';
 import { live } from './live.js';
 import { button, heading } from './parts.js';
 
-// resourcePage takes a kind: {noun, title, operation, columns, empty, groups, options, intro(item), deletion, saved(name, changes)}.
+// resourcePage takes a kind: {noun, title, operation, columns, empty, groups, options, defaults, intro(item), deletion, saved(name, changes)}.
 export function resourcePage(kind, { path: [name], query, signal }) {
   const section = `${kind.noun}s`;
   return name || query.has('new') ? editor(kind, section, name, signal) : listing(kind, section, signal);
@@ -27,7 +27,7 @@ async function listing({ noun, title, columns, empty }, section, signal) {
   return [heading(title, adding()), banner, items.node];
 }
 
-async function editor({ noun, operation, groups, options, intro, deletion, saved }, section, name, signal) {
+async function editor({ noun, operation, groups, options, defaults, intro, deletion, saved }, section, name, signal) {
   const address = (item) => `v1/${section}/${encodeURIComponent(item)}`;
   const [schema, values] = await Promise.all([schemaOf(operation), name ? get(address(name), signal) : {}]);
   const leave = () => { location.hash = link([section]); };
@@ -49,7 +49,7 @@ async function editor({ noun, operation, groups, options, intro, deletion, saved
 
   const properties = { ...schema.properties, name: { ...schema.properties.name, type: 'string', readOnly: Boolean(name) } };
   const node = form({
-    schema: { properties }, values, groups, options, submit, verb: name ? 'Save' : `Create ${noun}`, counted: Boolean(name),
+    schema: { properties }, values: { ...defaults, ...values }, groups, options, submit, verb: name ? 'Save' : `Create ${noun}`, counted: Boolean(name),
     actions: h('a.button.quiet', { href: link([section]) }, 'Cancel'),
   });
   if (!name) node.elements.name.autofocus = true;
