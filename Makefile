@@ -9,7 +9,7 @@ TEST_PROGRAMS := redis-server:redis-server mosquitto:mosquitto mosquitto_pub:mos
 # Where Debian puts mosquitto, and where "go install" puts programs.
 export PATH := $(PATH):/usr/sbin:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build test test-programs lint bench dist check-dist check-deployments
+.PHONY: build test test-redis test-programs lint bench dist check-dist check-deployments
 
 # One static binary, bin/sluice.
 build:
@@ -18,6 +18,11 @@ build:
 # Every test, with the race detector. None may skip.
 test: test-programs
 	SLUICE_TEST_NO_SKIP=1 go test -race -count=1 -timeout 12m ./...
+
+# The spool's tests on another server: make test-redis REDIS=valkey-server.
+REDIS := redis-server
+test-redis:
+	SLUICE_TEST_NO_SKIP=1 SLUICE_TEST_REDIS=$(REDIS) go test -count=1 -parallel 6 ./spool/redis/...
 
 test-programs:
 	@missing=; \

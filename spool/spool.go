@@ -88,7 +88,8 @@ var (
 	// ErrHeld means that another live process holds a lease.
 	ErrHeld = errors.New("another Sluice process holds this spool")
 	// ErrFenced means that the lease was taken over, or that the store's last
-	// commit is not the one the writer knows. Nothing was written.
+	// commit is not the one the writer knows. The last sending wrote nothing,
+	// but one whose reply was lost may have.
 	ErrFenced = errors.New("the spool changed under this process")
 )
 

@@ -2,86 +2,91 @@ package redis
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// replyTimeout is how long a silent Redis is given before a resend.
-	replyTimeout = 5 * time.Second
-	dialTimeout  = 2 * time.Second
-	// writeBuffer lets a usual commit leave in one write.
-	writeBuffer = 512 << 10
-	poolSize    = 8
-)
-
 // errBadURL quotes nothing, since any part of a bad URL may be the password.
 var errBadURL = errors.New("bad --redis URL: write redis://[USER:PASSWORD@]HOST[:PORT][/DB], the same with rediss:// for TLS, " +
-	"or redis+sentinel://[USER:PASSWORD@]HOST[:PORT],.../MASTER[/DB], and percent-encode any of / ? # % @ in the password")
+	"redis+sentinel://[USER:PASSWORD@]HOST[:PORT],.../MASTER[/DB] or redis+cluster://[USER:PASSWORD@]HOST[:PORT],..., " +
+	"and percent-encode any of / ? # % @ in the password")
 
-// address is a parsed URL. With Sentinel, options.Addr is not used.
+// The schemes of a URL, other than rediss.
+const (
+	plainScheme    = "redis"
+	sentinelScheme = "redis+sentinel"
+	clusterScheme  = "redis+cluster"
+)
+
+// address is a parsed URL.
 type address struct {
+	scheme string
+	// hosts are the server, the Sentinels, or some nodes of the cluster.
+	hosts []string
+	// options are for any server that holds data, whatever their Addr.
 	options *redis.Options
 
-	master                         string
-	sentinels                      []string
-	sentinelUser, sentinelPassword string
+	master, sentinelUser, sentinelPassword string
 }
 
-func parseAddress(text, caFile string) (*address, error) {
+func parseAddress(text string) (*address, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
 	authority, tail := rest, ""
 	if i := strings.IndexAny(rest, "/?#"); i >= 0 {
 		authority, tail = rest[:i], rest[i:]
 	}
-	if strings.ContainsAny(tail, "@#") {
+	if authority == "" || strings.ContainsAny(tail, "@#") {
 		return nil, errBadURL // Part of a password would be taken for the host.
 	}
-	a := &address{}
+	a := &address{scheme: strings.ToLower(scheme)}
 	var err error
-	switch scheme = strings.ToLower(scheme); scheme {
-	case "redis", "rediss":
-		a.options, err = redis.ParseURL(scheme + "://" + rest)
-	case "redis+sentinel":
+	switch a.scheme {
+	case plainScheme, "rediss":
+		err = a.parseStandalone(rest)
+	case sentinelScheme:
 		err = a.parseSentinel(authority, tail)
-	case "redis+cluster":
-		return nil, errors.New("this version does not support Redis Cluster: give --redis a redis://, rediss:// or redis+sentinel:// URL")
+	case clusterScheme:
+		err = a.parseCluster(authority, tail)
 	default:
 		err = errBadURL
 	}
-	if err != nil || authority == "" {
+	if err != nil {
 		return nil, errBadURL
 	}
-	if caFile == "" {
-		return a, nil
+	return a, nil
+}
+
+func (a *address) parseStandalone(rest string) (err error) {
+	a.options, err = redis.ParseURL(a.scheme + "://" + rest)
+	if err != nil {
+		return err
 	}
-	if scheme == "redis" {
-		return nil, errors.New("--redis-ca is for TLS, which redis:// does not use: write rediss://")
+	a.hosts = []string{a.options.Addr}
+	if strings.Contains(a.options.Addr, ",") {
+		return errBadURL
 	}
-	return a, a.trust(caFile)
+	return nil
+}
+
+// parseHosts notes a list of hosts, and returns the rest as a plain URL.
+func (a *address) parseHosts(authority, tail, defaultPort string) (*url.URL, error) {
+	at := strings.LastIndex(authority, "@") + 1
+	for host := range strings.SplitSeq(authority[at:], ",") {
+		u, err := url.Parse("//" + strings.TrimSpace(host))
+		if err != nil || u.Hostname() == "" {
+			return nil, errBadURL
+		}
+		a.hosts = append(a.hosts, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort)))
+	}
+	return url.Parse("redis://" + authority[:at] + "primary" + tail)
 }
 
 func (a *address) parseSentinel(authority, tail string) error {
-	at := strings.LastIndex(authority, "@") + 1
-	for host := range strings.SplitSeq(authority[at:], ",") {
-		u, err := url.Parse("//" + host)
-		if err != nil || u.Hostname() == "" {
-			return errBadURL
-		}
-		a.sentinels = append(a.sentinels, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "26379")))
-	}
-	// Less the Sentinels' part, it is a plain URL.
-	u, err := url.Parse("redis://" + authority[:at] + "primary" + tail)
+	u, err := a.parseHosts(authority, tail, "26379")
 	if err != nil {
 		return err
 	}
@@ -98,54 +103,18 @@ func (a *address) parseSentinel(authority, tail string) error {
 	return err
 }
 
-func (a *address) trust(caFile string) error {
-	pem, err := os.ReadFile(caFile)
+func (a *address) parseCluster(authority, tail string) error {
+	u, err := a.parseHosts(authority, tail, "6379")
 	if err != nil {
-		return fmt.Errorf("cannot read --redis-ca: %w", err)
+		return err
 	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return fmt.Errorf("--redis-ca %s holds no PEM certificate", caFile)
+	a.options, err = redis.ParseURL(u.String())
+	if err == nil && a.options.DB != 0 {
+		return errBadURL
 	}
-	if a.options.TLSConfig == nil {
-		a.options.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12}
-	}
-	a.options.TLSConfig.RootCAs = roots
-	return nil
+	return err
 }
 
 func (a *address) String() string {
-	if a.master != "" {
-		return strings.Join(a.sentinels, ",") + "/" + a.master
-	}
-	return a.options.Addr
-}
-
-// client makes a client that never tries twice: [Spool.retry] does that.
-func (a *address) client(onConnect func(context.Context, *redis.Conn) error) *redis.Client {
-	o := a.options
-	both := redis.UniversalOptions{
-		Addrs: []string{o.Addr}, Username: o.Username, Password: o.Password, DB: o.DB, TLSConfig: o.TLSConfig,
-		MasterName: a.master, SentinelUsername: a.sentinelUser, SentinelPassword: a.sentinelPassword,
-		ClientName: o.ClientName,
-		OnConnect:  onConnect,
-		// RESP2 spares every command a check for push messages.
-		Protocol:              2,
-		DisableIdentity:       true,
-		MaxRetries:            -1,
-		DialerRetries:         1,
-		ContextTimeoutEnabled: true,
-		DialTimeout:           cmp.Or(o.DialTimeout, dialTimeout),
-		ReadTimeout:           cmp.Or(o.ReadTimeout, replyTimeout),
-		WriteTimeout:          cmp.Or(o.WriteTimeout, replyTimeout),
-		PoolSize:              cmp.Or(o.PoolSize, poolSize),
-		WriteBufferSize:       writeBuffer,
-		// Pipelines share the one pool, and so its write buffer.
-		PipelinePoolSize: -1,
-	}
-	if a.master == "" {
-		return redis.NewClient(both.Simple())
-	}
-	both.Addrs = a.sentinels
-	return redis.NewFailoverClient(both.Failover())
+	return strings.TrimSuffix(strings.Join(a.hosts, ",")+"/"+a.master, "/")
 }

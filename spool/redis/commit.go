@@ -15,11 +15,11 @@ import (
 // lets a full Redis drain. A resend sets the fences again, so that a sync or a
 // WAIT after it covers the first sending too.
 //
-//	KEYS: the n fences, then each command's key
+//	KEYS: the n fences, then each command's key, then any that only has to be declared
 //	ARGV: n; each fence's value before and after; then for each command its
 //	      name, the count of its arguments after the key, and those
 //	result: 1, or 0 if fenced
-const commitScript = `#!lua flags=allow-oom
+var commitScript = newScript(`#!lua flags=allow-oom
 local call, K, A = redis.call, KEYS, ARGV
 local n = tonumber(A[1])
 local found, fences, due, done = call('MGET', unpack(K, 1, n)), {}, true, true
@@ -30,67 +30,76 @@ for i = 1, n do
   fences[2 * i - 1], fences[2 * i] = K[i], after
 end
 if due then
-  local at = 2 * n + 2
-  for k = n + 1, #K do
+  local at, k = 2 * n + 2, n + 1
+  while A[at] do
     local last = at + 1 + A[at + 1]
     call(A[at], K[k], unpack(A, at + 2, last))
-    at = last + 1
+    at, k = last + 1, k + 1
   end
 elseif not done then
   return 0
 end
 call('MSET', unpack(fences))
-return 1`
+return 1`)
 
 // bulkBytes is the size of values from which a transaction beats the script.
 // Lua copies and hashes every byte, and a transaction costs a round trip more.
 const bulkBytes = 128 << 10
 
-var errServerChanged = errors.New("the server changed during a commit")
-
 // Commit implements [spool.Spool]. It writes even when Redis is past its
 // maxmemory: the caller keeps headroom by [Spool.Usage].
 func (s *Spool) Commit(ctx context.Context, batches []*spool.Batch) error {
-	if len(batches) == 0 {
-		return nil
-	}
-	c, err := s.encode(batches)
-	if err != nil {
-		return err
-	}
-	bulk := c.valueBytes >= bulkBytes
-	return s.retry(ctx, func() error {
-		wanted, err := s.confirmation(ctx)
-		if err != nil {
+	var bulky []*commit
+	var scripts []*call
+	for _, part := range atoms(s, batches) {
+		c, err := s.encode(part)
+		switch {
+		case err != nil:
 			return err
+		case c.valueBytes >= bulkBytes:
+			bulky = append(bulky, c)
+		default:
+			scripts = append(scripts, s.asScript(ctx, c))
 		}
-		done := false
-		if bulk {
-			bulk = false
-			done, err = s.transact(ctx, c, wanted)
+	}
+	errs := make([]error, len(bulky)+min(1, len(scripts)))
+	together(len(errs), func(i int) {
+		if i == len(bulky) {
+			errs[i] = s.runScripts(ctx, scripts...)
+			return
 		}
+		done, err := s.transact(ctx, bulky[i])
 		if !done {
-			err = s.runScript(ctx, c, wanted)
+			err = s.runScripts(ctx, s.asScript(ctx, bulky[i]))
 		}
-		if err == nil && wanted != s.server.Load().confirm {
-			return errServerChanged
-		}
-		return err
+		errs[i] = err
 	})
+	return errors.Join(errs...)
 }
 
-func (s *Spool) runScript(ctx context.Context, c *commit, wanted confirmation) error {
-	size := 4 + 3*len(c.fences)
+func (s *Spool) runScripts(ctx context.Context, scripts ...*call) error {
+	return fencedOr(s.send(ctx, durably, scripts...), scripts)
+}
+
+func (s *Spool) asScript(ctx context.Context, c *commit) *call {
+	size := 5 + 3*len(c.fences)
 	for _, command := range c.commands {
 		size += 1 + len(command)
 	}
-	args := append(make([]any, 0, size), "EVAL", commitScript, len(c.fences)+len(c.commands))
+	args := make([]any, 3, size)
 	for i := range c.fences {
 		args = append(args, &c.fences[i].key)
 	}
 	for _, command := range c.commands {
 		args = append(args, command[1])
 	}
+	if c.revisits && !s.Atomic() {
+		// While a slot migrates away, a script that touches a key which it has
+		// just emptied fails halfway. With a key that does not exist among
+		// those declared, it is refused whole until the slot has settled.
+		args = append(args, s.keys.absent(c.shard))
+	}
+	args[2] = len(args) - 3
 	args = append(args, len(c.fences))
 	for i := range c.fences {
 		args = append(args, &c.fences[i].before, &c.fences[i].after)
@@ -98,46 +107,50 @@ func (s *Spool) runScript(ctx context.Context, c *commit, wanted confirmation) e
 	for _, command := range c.commands {
 		args = append(append(args, command[0], len(command)-2), command[2:]...)
 	}
-	pipe := s.client.Pipeline()
-	script := pipe.Do(ctx, args...)
-	err := wanted.after(ctx, pipe)
-	if script.Val() == int64(0) {
-		return spool.ErrFenced
-	}
-	return err
+	return &call{shard: c.shard, script: commitScript, cmd: redis.NewCmd(ctx, args...)}
 }
 
 // transact tries a commit as MULTI and EXEC, with the fences under WATCH. When
 // it is not done, for any cause from full memory to a lost reply, all of it or
-// none was applied, and the script can tell which.
-func (s *Spool) transact(ctx context.Context, c *commit, wanted confirmation) (done bool, err error) {
-	conn := s.client.Conn()
-	defer conn.Close()
+// none was applied, and the script can tell which or report a fault that lasts.
+func (s *Spool) transact(ctx context.Context, c *commit) (done bool, failure error) {
+	p := s.routes.of(c.shard)
+	wanted, err := p.confirmation(ctx)
+	if err != nil {
+		return false, nil
+	}
 	watch, keys, advance := []any{"WATCH"}, []string(nil), []any{"MSET"}
 	for _, f := range c.fences {
 		watch, keys, advance = append(watch, f.key), append(keys, f.key), append(advance, f.key, f.after)
 	}
-	pipe := conn.Pipeline()
-	pipe.Do(ctx, "UNWATCH") // An attempt that stopped early leaves its watch.
-	pipe.Do(ctx, watch...)
-	found := pipe.MGet(ctx, keys...)
-	_, failure := pipe.Exec(ctx)
-	if failure != nil || !slices.EqualFunc(found.Val(), c.fences, func(value any, f fence) bool { return value == f.before }) {
-		return false, nil //nolint:nilerr // The script reports a fault that lasts.
-	}
-
-	pipe.Do(ctx, "MULTI")
-	for _, command := range c.commands {
-		pipe.Do(ctx, command...)
-	}
-	pipe.Do(ctx, advance...)
-	exec := pipe.Do(ctx, "EXEC")
-	done = wanted.after(ctx, pipe) == nil
-	results, _ := exec.Slice()
-	for _, result := range results {
-		if err, failed := result.(redis.Error); failed {
-			return true, err
+	_ = p.main.use(ctx, func(client *redis.Client) error {
+		conn := client.Conn()
+		defer conn.Close()
+		pipe := conn.Pipeline()
+		pipe.Do(ctx, "UNWATCH") // An attempt that stopped early leaves its watch.
+		pipe.Do(ctx, watch...)
+		found := pipe.MGet(ctx, keys...)
+		_, err := pipe.Exec(ctx)
+		if err != nil || !slices.EqualFunc(found.Val(), c.fences, func(value any, f fence) bool { return value == f.before }) {
+			return err
 		}
-	}
-	return done, nil
+
+		pipe.Do(ctx, "MULTI")
+		for _, command := range c.commands {
+			pipe.Do(ctx, command...)
+		}
+		pipe.Do(ctx, advance...)
+		exec := pipe.Do(ctx, "EXEC")
+		verdict := p.confirm(ctx, pipe, wanted)
+		_, err = pipe.Exec(ctx)
+		done = err == nil && verdict() == nil
+		results, _ := exec.Slice()
+		for _, result := range results {
+			if fault, failed := result.(redis.Error); failed && failure == nil {
+				done, failure = true, fault
+			}
+		}
+		return err
+	})
+	return done, failure
 }

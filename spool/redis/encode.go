@@ -11,17 +11,21 @@ const membersPerCommand = 2000
 
 // commit is some batches in Redis's terms.
 type commit struct {
+	// shard is any one of theirs.
+	shard  spool.Shard
 	fences []fence
 	// commands each hold a name, a key and the other arguments.
 	commands   [][]any
 	valueBytes int
+	// revisits says that a command follows one that may have removed its key.
+	revisits bool
 }
 
 // fence is a shard's fence, with its values around the commit.
 type fence struct{ key, before, after string }
 
 func (s *Spool) encode(batches []*spool.Batch) (*commit, error) {
-	c := &commit{fences: make([]fence, len(batches))}
+	c := &commit{shard: batches[0].Shard, fences: make([]fence, len(batches))}
 	for i, batch := range batches {
 		c.fences[i] = fence{s.keys.fence(batch.Shard), fenceValue(batch.Token, batch.Number-1), fenceValue(batch.Token, batch.Number)}
 		for _, ch := range netChanges(batch.Ops) {
@@ -35,6 +39,7 @@ func (s *Spool) encode(batches []*spool.Batch) (*commit, error) {
 
 // add appends the commands for one collection's change.
 func (c *commit) add(key string, ch *change) error {
+	mayBeGone := ch.dropped
 	if ch.dropped {
 		c.commands = append(c.commands, []any{"UNLINK", key})
 	}
@@ -47,6 +52,9 @@ func (c *commit) add(key string, ch *change) error {
 			if err := c.addCommand(key, ops[:n]); err != nil {
 				return err
 			}
+			c.revisits = c.revisits || mayBeGone
+			// Unlike these, a stream outlives its last entry.
+			mayBeGone = ops[0].Verb == spool.Remove || ops[0].Verb == spool.Delete
 			ops = ops[n:]
 		}
 	}

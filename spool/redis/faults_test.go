@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
-	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -31,66 +29,28 @@ func wantBlocks(t *testing.T, w *spooltest.Writer, want int) {
 	}
 }
 
-// lossyProxy cuts a connection in place of passing on the reply to a write.
-type lossyProxy struct {
-	url          string
-	writes, lost atomic.Int64
-	// period is how many writes there are to each lost reply, or 0.
-	period atomic.Int64
-}
-
-func startProxy(t *testing.T, server *redistest.Server) *lossyProxy {
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	spooltest.Must(t, err)
-	t.Cleanup(func() { spooltest.Must(t, listener.Close()) })
-	p := &lossyProxy{url: "redis://" + listener.Addr().String()}
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
+// loseReplies cuts a connection in place of every second reply to a write, and counts those.
+func loseReplies(d *redistest.Deployment) (lost *atomic.Int64) {
+	lost = new(atomic.Int64)
+	for _, n := range d.Nodes {
+		lose := false
+		n.Proxy.Tamper(func(request []byte) bool {
+			if !bytes.Contains(request, []byte("#!lua")) && !bytes.Contains(request, []byte("EXEC")) {
+				return false
 			}
-			go p.relay(t.Context(), client, server.Addr())
-		}
-	}()
-	return p
-}
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
-
-func (p *lossyProxy) relay(ctx context.Context, client net.Conn, addr string) {
-	defer func() { _ = client.Close() }()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	if err != nil {
-		return
+			if lose = !lose; lose {
+				lost.Add(1)
+			}
+			return lose
+		})
 	}
-	var doomed atomic.Bool
-	go func() {
-		_, _ = io.Copy(writerFunc(func(request []byte) (int, error) {
-			if period := p.period.Load(); period > 0 && (bytes.Contains(request, []byte("#!lua")) || bytes.Contains(request, []byte("EXEC"))) {
-				doomed.Store(p.writes.Add(1)%period == 0)
-			}
-			return server.Write(request)
-		}), client)
-		_ = server.Close()
-	}()
-	_, _ = io.Copy(writerFunc(func(reply []byte) (int, error) {
-		if doomed.Load() {
-			p.lost.Add(1)
-			return 0, io.ErrClosedPipe
-		}
-		return client.Write(reply)
-	}), server)
+	return lost
 }
 
 func TestLostReplies(t *testing.T) {
-	proxy := startProxy(t, redistest.Start(t))
-	s := open(t, options(proxy.url, spool.Strict))
-	// Acquire sends two scripts, and the second is the one that takes leases.
-	proxy.writes.Store(1)
-	proxy.period.Store(3)
+	d := redistest.StartStandalone(t, 0)
+	s := open(t, options(d.URL(), spool.Strict))
+	lost := loseReplies(d)
 	w := spooltest.NewWriter(t, s)
 	for id := range uint64(20) {
 		if id < 10 {
@@ -101,8 +61,8 @@ func TestLostReplies(t *testing.T) {
 	}
 	spooltest.Must(t, s.Renew(t.Context(), w.Leases, time.Hour))
 	wantBlocks(t, w, 20)
-	if lost := proxy.lost.Load(); lost < 10 {
-		t.Errorf("only %d replies were lost", lost)
+	if lost.Load() < 20 {
+		t.Errorf("only %d replies were lost", lost.Load())
 	}
 }
 
@@ -152,7 +112,7 @@ func TestUnsafeAfterRestart(t *testing.T) {
 	server.Restart("--appendfsync", "everysec")
 	commit := []*spool.Batch{w.Batch(0, block(1))}
 	wantMessage(t, w.Spool.Commit(t.Context(), commit), "CONFIG SET appendfsync always")
-	spooltest.Must(t, command(t, server, "CONFIG", "SET", "appendfsync", "always").Err())
+	spooltest.Must(t, server.Do("CONFIG", "SET", "appendfsync", "always").Err())
 	spooltest.Must(t, w.Spool.Commit(t.Context(), commit))
 	wantBlocks(t, w, 1)
 }
@@ -160,7 +120,7 @@ func TestUnsafeAfterRestart(t *testing.T) {
 func TestEmptiedRedisFences(t *testing.T) {
 	server := redistest.Start(t)
 	w := spooltest.NewWriter(t, open(t, options(server.URL(), spool.Strict)))
-	spooltest.Must(t, command(t, server, "FLUSHALL").Err())
+	spooltest.Must(t, server.Do("FLUSHALL").Err())
 	commit := w.Spool.Commit(t.Context(), []*spool.Batch{w.Batch(0, block(1))})
 	if renew := w.Spool.Renew(t.Context(), w.Leases, time.Hour); !errors.Is(commit, spool.ErrFenced) || !errors.Is(renew, spool.ErrFenced) {
 		t.Errorf("got errors %v and %v", commit, renew)
@@ -178,7 +138,7 @@ func TestFullMemory(t *testing.T) {
 		erases = append(erases, spool.Op{Verb: spool.Erase, In: "log", ID: id})
 	}
 	w.Commit(appends...)
-	wantMessage(t, command(t, server, "SET", "other", "value").Err(), "OOM")
+	wantMessage(t, server.Do("SET", "other", "value").Err(), "OOM")
 
 	// A new process can start on it, read, and drain it.
 	spooltest.Must(t, errors.Join(w.Spool.Renew(t.Context(), w.Leases, time.Hour), w.Spool.Release(t.Context(), w.Leases)))
@@ -208,7 +168,7 @@ func TestBulkCommits(t *testing.T) {
 	w.Commit(block(1))
 	resent := w.Batch(0, bulk(2))
 	spooltest.Must(t, errors.Join(send(resent), send(resent)))
-	if stats := command(t, server, "INFO", "commandstats").String(); !strings.Contains(stats, "cmdstat_exec:calls=1,") {
+	if stats := server.Do("INFO", "commandstats").String(); !strings.Contains(stats, "cmdstat_exec:calls=1,") {
 		t.Errorf("want one transaction:\n%s", stats)
 	}
 	wantMessage(t, send(w.Batch(0, bulk(2))), "equal or smaller")

@@ -3,116 +3,145 @@ package redis
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/spool"
 )
 
-// acquireScript leases all shards or none. It may be sent again.
+// nowInLua sets clock to the store's TIME, and now to that in Unix milliseconds.
+const nowInLua = `
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)`
+
+// acquireScript leases all shards or none.
 //
-//	KEYS: each shard's fence and lease
+//	KEYS: each shard's lease, then each one's fence
 //	ARGV: the token, the lease's milliseconds
 //	result: the seconds and microseconds of now, then each shard's last commit
 //	        number; or nothing, if a shard is held
-const acquireScript = `#!lua flags=allow-oom
-for i = 2, #KEYS, 2 do
-  local holder = redis.call('GET', KEYS[i])
-  if holder and holder ~= ARGV[1] then return {} end
+var acquireScript = newScript(`#!lua flags=allow-oom` + nowInLua + `
+local n = #KEYS / 2
+for i = 1, n do
+  local holder, ends = string.match(redis.call('GET', KEYS[i]) or ':0', '^(.*):(%d+)')
+  if holder ~= ARGV[1] and tonumber(ends) > now then return {} end
 end
-local result = redis.call('TIME')
-for i = 1, #KEYS, 2 do
-  local token, commits = string.match(redis.call('GET', KEYS[i]) or ':0', '^(.*):(%d+)')
-  if token ~= ARGV[1] then redis.call('SET', KEYS[i], ARGV[1] .. ':' .. commits .. '+') end
-  redis.call('SET', KEYS[i + 1], ARGV[1], 'PX', ARGV[2])
-  result[#result + 1] = commits
+for i = 1, n do
+  local token, commits = string.match(redis.call('GET', KEYS[n + i]) or ':0', '^(.*):(%d+)')
+  if token ~= ARGV[1] then redis.call('SET', KEYS[n + i], ARGV[1] .. ':' .. commits .. '+') end
+  redis.call('SET', KEYS[i], string.format('%s:%.0f', ARGV[1], now + ARGV[2] + 1))
+  clock[2 + i] = commits
 end
-return result`
+return clock`)
 
-// renewScript extends all leases or none.
+// renewScript extends all leases or none. In a cluster it has one key, and so
+// works at every stage of a slot's migration.
 //
-//	KEYS: each shard's fence and lease
+//	KEYS: each shard's lease
 //	ARGV: each shard's token, then the lease's milliseconds
 //	result: 1, or 0 if a shard was taken over
-const renewScript = `#!lua flags=allow-oom
-for i = 1, #KEYS / 2 do
-  if string.match(redis.call('GET', KEYS[2 * i - 1]) or '', '^[^:]+') ~= ARGV[i] then return 0 end
+var renewScript = newScript(`#!lua flags=allow-oom` + nowInLua + `
+local found, leases, ends = redis.call('MGET', unpack(KEYS)), {}, string.format(':%.0f', now + ARGV[#ARGV] + 1)
+for i = 1, #KEYS do
+  if string.match(found[i] or '', '^[^:]+') ~= ARGV[i] then return 0 end
+  leases[2 * i - 1], leases[2 * i] = KEYS[i], ARGV[i] .. ends
 end
-for i = 1, #KEYS / 2 do
-  redis.call('SET', KEYS[2 * i], ARGV[i], 'PX', ARGV[#ARGV])
-end
-return 1`
+redis.call('MSET', unpack(leases))
+return 1`)
 
 // releaseScript ends the leases that their tokens still hold.
 //
-//	KEYS: each shard's fence and lease
+//	KEYS: each shard's lease
 //	ARGV: each shard's token
 //	result: 1
-const releaseScript = `#!lua flags=allow-oom
-for i = 1, #KEYS / 2 do
-  if redis.call('GET', KEYS[2 * i]) == ARGV[i] then redis.call('DEL', KEYS[2 * i]) end
+var releaseScript = newScript(`#!lua flags=allow-oom
+for i = 1, #KEYS do
+  if string.match(redis.call('GET', KEYS[i]) or '', '^[^:]+') == ARGV[i] then redis.call('SET', KEYS[i], ARGV[i] .. ':0') end
 end
-return 1`
+return 1`)
 
-// Acquire implements [spool.Spool].
+// Acquire implements [spool.Spool]. It is as durable as a commit.
 func (s *Spool) Acquire(ctx context.Context, shards []spool.Shard, ttl time.Duration) ([]spool.Lease, error) {
+	// Redis may have been emptied or replaced since Open.
+	if err := s.checkFormat(ctx); err != nil {
+		return nil, err
+	}
 	token := rand.Text()
 	leases := make([]spool.Lease, len(shards))
 	for i, shard := range shards {
 		leases[i] = spool.Lease{Shard: shard, Token: token}
 	}
-	keys, _ := s.leaseArguments(leases)
-	// Redis may have been emptied or replaced since Open.
-	if err := s.retry(ctx, func() error { return s.checkFormat(ctx) }); err != nil {
-		return nil, err
+	err := s.take(ctx, leases, ttl)
+	if err == nil {
+		return leases, nil
 	}
-	reply, err := s.durably(ctx, acquireScript, keys, token, milliseconds(ttl))
-	if err != nil {
-		return nil, err
+	// Some may have been taken. Those that this misses run out.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), firstPatience)
+	defer cancel()
+	_ = s.Release(ctx, leases)
+	return nil, err
+}
+
+// take fills in leases that have their shard and token.
+func (s *Spool) take(ctx context.Context, leases []spool.Lease, ttl time.Duration) error {
+	parts := atoms(s, leases)
+	calls := make([]*call, len(parts))
+	for i, part := range parts {
+		keys, _ := s.leaseArguments(part)
+		for _, lease := range part {
+			keys = append(keys, s.keys.fence(lease.Shard))
+		}
+		calls[i] = acquireScript.call(ctx, part[0].Shard, keys, part[0].Token, ttl.Milliseconds())
 	}
-	result, err := reply.Uint64Slice()
-	if err != nil {
-		return nil, err
+	if err := s.send(ctx, durably, calls...); err != nil {
+		return err
 	}
-	if len(result) == 0 {
-		return nil, spool.ErrHeld
+	for i, part := range parts {
+		result, err := calls[i].result().Uint64Slice()
+		if err != nil {
+			return err
+		}
+		if len(result) == 0 {
+			return spool.ErrHeld
+		}
+		for j := range part {
+			part[j].Epoch = result[0]*uint64(time.Second) + result[1]*uint64(time.Microsecond)
+			part[j].Commits = result[2+j]
+		}
 	}
-	for i := range leases {
-		leases[i].Epoch = result[0]*uint64(time.Second) + result[1]*uint64(time.Microsecond)
-		leases[i].Commits = result[2+i]
-	}
-	return leases, nil
+	return nil
 }
 
 // Renew implements [spool.Spool].
 func (s *Spool) Renew(ctx context.Context, leases []spool.Lease, ttl time.Duration) error {
-	if len(leases) == 0 {
-		return nil
-	}
-	keys, args := s.leaseArguments(leases)
-	reply, err := s.promptly(ctx, renewScript, keys, append(args, milliseconds(ttl))...)
-	if err == nil && reply.Val() == int64(0) {
-		return spool.ErrFenced
-	}
-	return err
+	calls := s.leaseCalls(ctx, renewScript, leases, ttl.Milliseconds())
+	return fencedOr(s.send(ctx, promptly, calls...), calls)
 }
 
 // Release implements [spool.Spool].
 func (s *Spool) Release(ctx context.Context, leases []spool.Lease) error {
-	if len(leases) == 0 {
-		return nil
+	return s.send(ctx, promptly, s.leaseCalls(ctx, releaseScript, leases)...)
+}
+
+func (s *Spool) leaseCalls(ctx context.Context, script *script, leases []spool.Lease, more ...any) (calls []*call) {
+	for _, part := range atoms(s, leases) {
+		keys, tokens := s.leaseArguments(part)
+		calls = append(calls, script.call(ctx, part[0].Shard, keys, append(tokens, more...)...))
 	}
-	keys, args := s.leaseArguments(leases)
-	_, err := s.promptly(ctx, releaseScript, keys, args...)
-	return err
+	return calls
 }
 
 func (s *Spool) leaseArguments(leases []spool.Lease) (keys []string, tokens []any) {
 	for _, lease := range leases {
-		keys = append(keys, s.keys.fence(lease.Shard), s.keys.lease(lease.Shard))
-		tokens = append(tokens, lease.Token)
+		keys, tokens = append(keys, s.keys.lease(lease.Shard)), append(tokens, lease.Token)
 	}
 	return keys, tokens
 }
 
-// milliseconds is never zero, which Redis refuses as an expiry.
-func milliseconds(ttl time.Duration) int64 { return max(1, ttl.Milliseconds()) }
+// fencedOr returns ErrFenced if a script answered 0, and otherwise err.
+func fencedOr(err error, calls []*call) error {
+	if slices.ContainsFunc(calls, func(c *call) bool { return c.result().Val() == int64(0) }) {
+		return spool.ErrFenced
+	}
+	return err
+}

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/redis/go-redis/v9"
@@ -20,7 +21,7 @@ const (
 //	KEYS: the stream
 //	ARGV: the first entry id, the most entries, the bytes to stop at
 //	result: as of XRANGE
-const rangeScript = `#!lua flags=no-writes
+var rangeScript = newScript(`#!lua flags=no-writes
 local entries, from, room = {}, ARGV[1], tonumber(ARGV[3])
 for i = 1, tonumber(ARGV[2]) do
   local entry = redis.call('XRANGE', KEYS[1], from, '+', 'COUNT', '1')[1]
@@ -28,33 +29,22 @@ for i = 1, tonumber(ARGV[2]) do
   entries[i], from, room = entry, '(' .. entry[1], room - #entry[2][2]
   if room <= 0 then break end
 end
-return entries`
-
-// pipelined sends the reads that queue makes in one round trip.
-func (s *Spool) pipelined(ctx context.Context, queue func(pipe redis.Pipeliner)) error {
-	return s.retry(ctx, func() error {
-		pipe := s.client.Pipeline()
-		queue(pipe)
-		_, err := pipe.Exec(ctx)
-		return err
-	})
-}
+return entries`)
 
 // Read implements [spool.Spool].
 func (s *Spool) Read(ctx context.Context, ranges []spool.Range) ([][]spool.Block, error) {
-	replies := make([]*redis.XMessageSliceCmd, len(ranges))
-	err := s.pipelined(ctx, func(pipe redis.Pipeliner) {
-		for i, r := range ranges {
-			key, from := s.keys.collection(r.Log), entryID(r.From)
-			if r.Limit == 1 {
-				replies[i] = pipe.XRangeN(ctx, key, from, "+", 1)
-				continue
-			}
-			replies[i] = redis.NewXMessageSliceCmd(ctx, "EVAL", rangeScript, 1, key, from, r.Limit, rangeBytes)
-			_ = pipe.Process(ctx, replies[i]) // It only queues.
+	replies, calls := make([]*redis.XMessageSliceCmd, len(ranges)), make([]*call, len(ranges))
+	for i, r := range ranges {
+		key, from := s.keys.collection(r.Log), entryID(r.From)
+		calls[i] = &call{shard: r.Log.Shard}
+		if r.Limit == 1 {
+			replies[i] = redis.NewXMessageSliceCmd(ctx, "XRANGE", key, from, "+", "COUNT", 1)
+		} else {
+			replies[i], calls[i].script = redis.NewXMessageSliceCmd(ctx, nil, nil, 1, key, from, r.Limit, rangeBytes), rangeScript
 		}
-	})
-	if err != nil {
+		calls[i].cmd = replies[i]
+	}
+	if err := s.send(ctx, plainly, calls...); err != nil {
 		return nil, err
 	}
 	blocks := make([][]spool.Block, len(ranges))
@@ -63,7 +53,7 @@ func (s *Spool) Read(ctx context.Context, ranges []spool.Range) ([][]spool.Block
 			id, err := blockID(entry.ID)
 			data, ok := entry.Values[blockField].(string)
 			if err != nil || !ok {
-				return nil, s.refuse("holds an entry that Sluice did not write: remove it with `XDEL %s %s`",
+				return nil, refuse(s.where, "holds an entry that Sluice did not write: remove it with `XDEL %s %s`",
 					s.keys.collection(ranges[i].Log), entry.ID)
 			}
 			blocks[i] = append(blocks[i], spool.Block{ID: id, Data: []byte(data)})
@@ -73,30 +63,32 @@ func (s *Spool) Read(ctx context.Context, ranges []spool.Range) ([][]spool.Block
 }
 
 // Scan implements [spool.Spool].
-func (s *Spool) Scan(ctx context.Context, index spool.Name, after string, limit int) (keys []string, err error) {
+func (s *Spool) Scan(ctx context.Context, index spool.Name, after string, limit int) ([]string, error) {
 	if limit <= 0 {
 		return nil, nil // Redis would take it for no limit.
 	}
-	err = s.retry(ctx, func() error {
-		keys, err = s.client.ZRangeArgs(ctx, redis.ZRangeArgs{
-			Key: s.keys.collection(index), ByLex: true, Start: "(" + after, Stop: "+", Count: int64(limit),
-		}).Result()
-		return err
-	})
-	return keys, err
+	reply := redis.NewStringSliceCmd(ctx, "ZRANGE", s.keys.collection(index), "("+after, "+", "BYLEX", "LIMIT", 0, limit)
+	if err := s.send(ctx, plainly, &call{shard: index.Shard, cmd: reply}); err != nil {
+		return nil, err
+	}
+	return reply.Val(), nil
 }
 
 // Get implements [spool.Spool].
 func (s *Spool) Get(ctx context.Context, lookups []spool.Lookup) ([][][]byte, error) {
-	replies := make([]*redis.SliceCmd, len(lookups))
-	err := s.pipelined(ctx, func(pipe redis.Pipeliner) {
-		for i, lookup := range lookups {
-			if len(lookup.Keys) > 0 {
-				replies[i] = pipe.HMGet(ctx, s.keys.collection(lookup.Table), lookup.Keys...)
-			}
+	replies, calls := make([]*redis.SliceCmd, len(lookups)), make([]*call, 0, len(lookups))
+	for i, lookup := range lookups {
+		if len(lookup.Keys) == 0 {
+			continue
 		}
-	})
-	if err != nil {
+		args := append(make([]any, 0, 2+len(lookup.Keys)), "HMGET", s.keys.collection(lookup.Table))
+		for j := range lookup.Keys {
+			args = append(args, &lookup.Keys[j])
+		}
+		replies[i] = redis.NewSliceCmd(ctx, args...)
+		calls = append(calls, &call{shard: lookup.Table.Shard, cmd: replies[i]})
+	}
+	if err := s.send(ctx, plainly, calls...); err != nil {
 		return nil, err
 	}
 	values := make([][][]byte, len(lookups))
@@ -115,30 +107,38 @@ func (s *Spool) Get(ctx context.Context, lookups []spool.Lookup) ([][][]byte, er
 func (s *Spool) Each(ctx context.Context, table spool.Name, visit func(key string, value []byte) error) error {
 	// HSCAN repeats records while Redis resizes the hash.
 	seen := map[string]bool{}
-	// A cursor means nothing to a restarted Redis, so a scan stays on one
-	// connection, and starts over without it.
 	var visitErr error
-	err := s.retry(ctx, func() error {
-		conn := s.client.Conn()
+	page := &call{shard: table.Shard}
+	// A cursor means nothing to another server or a restarted one, so a scan
+	// stays on one connection, and starts over without it.
+	scan := func(client *redis.Client) error {
+		conn := client.Conn()
 		defer conn.Close()
 		for cursor := uint64(0); ; {
-			page, next, err := conn.HScan(ctx, s.keys.collection(table), cursor, "", recordsPerPage).Result()
-			if err != nil {
+			reply := redis.NewScanCmd(ctx, nil, "HSCAN", s.keys.collection(table), cursor, "COUNT", recordsPerPage)
+			page.cmd = reply
+			pipe := conn.Pipeline()
+			page.enqueue(ctx, pipe, nil)
+			if _, err := pipe.Exec(ctx); err != nil {
 				return err
 			}
-			for i := 0; i < len(page) && visitErr == nil; i += 2 {
-				if key := page[i]; !seen[key] {
+			records, next := reply.Val()
+			for i := 0; i < len(records) && visitErr == nil; i += 2 {
+				if key := records[i]; !seen[key] {
 					seen[key] = true
-					visitErr = visit(key, []byte(page[i+1]))
+					visitErr = visit(key, []byte(records[i+1]))
 				}
 			}
 			if cursor = next; cursor == 0 || visitErr != nil {
 				return nil
 			}
 		}
-	})
-	if err != nil {
-		return err
 	}
-	return visitErr
+	err := s.retry(ctx, transient, func() error {
+		to := s.destination(page)
+		err := to.main.use(ctx, scan)
+		s.reroute(page, to, err)
+		return err
+	})
+	return cmp.Or(err, visitErr)
 }

@@ -1,17 +1,15 @@
 package redis
 
 import (
-	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"log/slog"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/spool"
 	"github.com/sluice/sluice/spool/redis/redistest"
@@ -31,7 +29,28 @@ func store(t testing.TB) func() spool.Spool {
 	}
 }
 
-func TestContract(t *testing.T) { spooltest.Run(t, store) }
+// runContract gives each test a prefix of its own on the one deployment.
+func runContract(t *testing.T, d *redistest.Deployment) {
+	stores := 0
+	spooltest.Run(t, func(t testing.TB) func() spool.Spool {
+		o := options(d.URL(), spool.Strict)
+		stores++
+		o.Prefix = "test" + strconv.Itoa(stores)
+		return func() spool.Spool {
+			s, err := Open(t.Context(), o)
+			spooltest.Must(t, err)
+			return s
+		}
+	})
+	spooltest.Roster(t, open(t, options(d.URL(), spool.Strict)))
+}
+
+func TestContract(t *testing.T) {
+	t.Parallel()
+	t.Run("standalone", func(t *testing.T) { spooltest.Run(t, store) })
+	t.Run("sentinel", func(t *testing.T) { runContract(t, redistest.StartSentinel(t, 1)) })
+	t.Run("cluster", func(t *testing.T) { runContract(t, redistest.StartCluster(t, 0)) })
+}
 
 func BenchmarkSpool(b *testing.B) { spooltest.Bench(b, store) }
 
@@ -41,15 +60,6 @@ func open(t *testing.T, o Options) *Spool {
 	spooltest.Must(t, err)
 	t.Cleanup(func() { spooltest.Must(t, s.Close()) })
 	return s
-}
-
-// command runs one command as an operator would.
-func command(t *testing.T, server *redistest.Server, args ...any) *redis.Cmd {
-	t.Helper()
-	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
-	cmd := client.Do(context.Background(), args...)
-	spooltest.Must(t, client.Close())
-	return cmd
 }
 
 func wantMessage(t *testing.T, err error, want string) {
@@ -76,21 +86,24 @@ func TestBadAddresses(t *testing.T) {
 		"redis://:s3cret@127.0.0.1/first":       "bad --redis URL",
 		"redis+sentinel://:s3cret@127.0.0.1":    "bad --redis URL",
 		"redis+sentinel://:s3cret@127.0.0.1,/m": "bad --redis URL",
-		"redis+cluster://:s3cret@127.0.0.1":     "does not support Redis Cluster",
+		"redis+cluster://:s3cret@127.0.0.1/1":   "bad --redis URL",
+		"redis://:s3cret@127.0.0.1,127.0.0.2":   "bad --redis URL",
 	} {
-		_, err := parseAddress(url, "")
+		_, err := parseAddress(url)
 		wantMessage(t, err, want)
 	}
-	_, err := parseAddress("redis://127.0.0.1", "ca.pem")
-	wantMessage(t, err, "write rediss://")
-	_, err = parseAddress("rediss://127.0.0.1", "redis_test.go")
-	wantMessage(t, err, "holds no PEM certificate")
-	_, err = newKeys("a{1}")
+	for url, want := range map[string]string{"redis://127.0.0.1": "write rediss://", "rediss://127.0.0.1": "holds no PEM certificate"} {
+		at, err := parseAddress(url)
+		spooltest.Must(t, err)
+		_, err = newDialer(at, "redis_test.go", nil)
+		wantMessage(t, err, want)
+	}
+	_, err := newKeys("a{1}")
 	wantMessage(t, err, "bad --redis-prefix")
 }
 
 func TestSentinelAddress(t *testing.T) {
-	a, err := parseAddress("redis+sentinel://me:p%40ss@127.0.0.1,[::1]:7/main/3?sentinel_password=other", "")
+	a, err := parseAddress("redis+sentinel://me:p%40ss@127.0.0.1,[::1]:7/main/3?sentinel_password=other")
 	spooltest.Must(t, err)
 	if o := a.options; a.String() != "127.0.0.1:26379,[::1]:7/main" || a.sentinelPassword != "other" ||
 		o.Username != "me" || o.Password != "p@ss" || o.DB != 3 {
@@ -124,35 +137,37 @@ func TestUnsafeSettings(t *testing.T) {
 	open(t, options(redistest.Start(t, "--appendonly", "no").URL(), spool.Relaxed))
 }
 
-func TestClusterMode(t *testing.T) {
-	// The cluster bus needs a port of its own.
-	server := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-port", sparePort(t))
-	wantRefusal(t, options(server.URL(), spool.Strict), "is in cluster mode")
-}
-
-func port(server *redistest.Server) string {
-	_, port, _ := strings.Cut(server.Addr(), ":")
-	return port
+func TestWrongKindOfServer(t *testing.T) {
+	plain, clustered := redistest.Start(t), redistest.Start(t, "--cluster-enabled", "yes")
+	for url, want := range map[string]string{
+		clustered.URL():                              "is in cluster mode",
+		"redis+cluster://" + clustered.Addr():        "the cluster is down",
+		"redis+cluster://" + plain.Addr():            "is not in cluster mode",
+		"redis+sentinel://" + plain.Addr() + "/main": "is not a Sentinel",
+	} {
+		wantRefusal(t, options(url, spool.Strict), want)
+	}
 }
 
 func TestBlockedConfig(t *testing.T) {
-	server := redistest.Start(t, "--rename-command", "CONFIG", "")
+	server := redistest.Start(t, "--rename-command", "CONFIG", "CONFIG-HIDDEN")
 	open(t, options(server.URL(), spool.Relaxed))
-	if command(t, server, "WAITAOF", 0, 0, 1).Err() != nil {
+	if server.Do("WAITAOF", 0, 0, 1).Err() != nil {
 		wantRefusal(t, options(server.URL(), spool.Strict), "blocks CONFIG GET")
 		return
 	}
 	w := spooltest.NewWriter(t, open(t, options(server.URL(), spool.Strict)))
+	server.Must("CONFIG-HIDDEN", "RESETSTAT")
 	w.Commit(block(1))
-	if stats := command(t, server, "INFO", "commandstats").String(); !strings.Contains(stats, "cmdstat_waitaof:calls=2") {
+	if stats := server.Must("INFO", "commandstats"); !strings.Contains(stats, "cmdstat_waitaof:calls=1") {
 		t.Errorf("the commit did not wait for the disk:\n%s", stats)
 	}
 }
 
 func TestFormatAndPrefix(t *testing.T) {
 	server := redistest.Start(t)
-	spooltest.Must(t, command(t, server, "SET", "sluice:#format", "version 99 with 8 shards").Err())
 	o := options(server.URL(), spool.Strict)
+	server.Must("SET", open(t, o).keys.format(), "version 99 with 8 shards")
 	wantRefusal(t, o, `holds format "version 99 with 8 shards"`)
 
 	for _, o.Prefix = range []string{"one", "two"} {
@@ -162,13 +177,8 @@ func TestFormatAndPrefix(t *testing.T) {
 	}
 }
 
-func sparePort(t *testing.T) string {
-	server := redistest.Start(t)
-	server.Kill()
-	return port(server)
-}
-
 func TestTLS(t *testing.T) {
+	t.Parallel()
 	donor := httptest.NewTLSServer(nil) // Its certificate names 127.0.0.1.
 	donor.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
@@ -177,13 +187,23 @@ func TestTLS(t *testing.T) {
 	spooltest.Must(t, os.WriteFile(file, append(
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
-	tlsPort := sparePort(t)
-	redistest.Start(t, "--tls-port", tlsPort, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
+	secure := func(port string, args ...string) *redistest.Server {
+		return redistest.Start(t, append(args, "--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")...)
+	}
+	alone, clustered := redistest.FreePort(t), redistest.FreePort(t)
+	secure(alone)
+	wantRefusal(t, options("rediss://127.0.0.1:"+alone, spool.Strict), "unknown authority")
 
-	o := options("rediss://127.0.0.1:"+tlsPort, spool.Strict)
-	wantRefusal(t, o, "unknown authority")
-	o.CAFile = file
-	w := spooltest.NewWriter(t, open(t, o))
-	w.Commit(block(1))
-	wantBlocks(t, w, 1)
+	// A cluster of one node does not know its own host.
+	node := secure(clustered, "--cluster-enabled", "yes", "--tls-cluster", "yes", "--tls-ca-cert-file", file)
+	node.Must("CLUSTER", "ADDSLOTSRANGE", 0, clusterSlots-1)
+	node.Must("ACL", "SETUSER", "me", "on", ">s3cret", "~sluice:*", "+@all")
+	spooltest.Eventually(t, "the cluster is up", func() bool { return strings.Contains(node.Must("CLUSTER", "INFO"), "cluster_state:ok") })
+	for _, url := range []string{"rediss://127.0.0.1:" + alone, "redis+cluster://me:s3cret@127.0.0.1:" + clustered} {
+		o := options(url, spool.Strict)
+		o.CAFile = file
+		w := spooltest.NewWriter(t, open(t, o))
+		w.Commit(block(1))
+		wantBlocks(t, w, 1)
+	}
 }

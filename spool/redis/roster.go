@@ -13,23 +13,18 @@ import (
 	"github.com/sluice/sluice/spool"
 )
 
-// nowInLua sets now to the store's time in Unix milliseconds.
-const nowInLua = `
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)`
-
 // beatScript notes that a node is alive.
 //
 //	KEYS: the roster
 //	ARGV: the node's id, its record, "join" or "beat"
 //	result: each member's id and entry, then now; or nothing, if a beat is not a member's
-const beatScript = `#!lua flags=allow-oom` + nowInLua + `
+var beatScript = newScript(`#!lua flags=allow-oom` + nowInLua + `
 if ARGV[3] == 'beat' and redis.call('HEXISTS', KEYS[1], ARGV[1]) == 0 then return {} end
 now = string.format('%.0f', now)
 redis.call('HSET', KEYS[1], ARGV[1], now .. ' ' .. ARGV[2])
 local result = redis.call('HGETALL', KEYS[1])
 result[#result + 1] = now
-return result`
+return result`)
 
 // evictScript removes a silent node. A resend writes too, so that a WAIT after
 // it covers the first sending.
@@ -37,41 +32,38 @@ return result`
 //	KEYS: the roster
 //	ARGV: the node's id, the milliseconds of silence
 //	result: 1, or 0 if the node stays
-const evictScript = `#!lua flags=allow-oom` + nowInLua + `
+var evictScript = newScript(`#!lua flags=allow-oom` + nowInLua + `
 local entry = redis.call('HGET', KEYS[1], ARGV[1])
 if entry and math.max(0, now - string.match(entry, '^%d+')) < tonumber(ARGV[2]) then return 0 end
 redis.call('HSET', KEYS[1], ARGV[1], '')
-return redis.call('HDEL', KEYS[1], ARGV[1])`
+return redis.call('HDEL', KEYS[1], ARGV[1])`)
 
 // Join implements [spool.Shared]. It is as durable as a commit.
 func (s *Spool) Join(ctx context.Context, id uint64, record []byte) ([]spool.Member, error) {
-	reply, err := s.durably(ctx, beatScript, []string{s.keys.roster()}, id, record, "join")
-	if err != nil {
-		return nil, err
-	}
-	return members(reply)
+	return s.beat(ctx, durably, id, record, "join")
 }
 
 // Beat implements [spool.Shared].
 func (s *Spool) Beat(ctx context.Context, id uint64, record []byte) ([]spool.Member, error) {
-	reply, err := s.promptly(ctx, beatScript, []string{s.keys.roster()}, id, record, "beat")
-	if err != nil {
+	return s.beat(ctx, promptly, id, record, "beat")
+}
+
+func (s *Spool) beat(ctx context.Context, how manner, id uint64, record []byte, kind string) ([]spool.Member, error) {
+	c := beatScript.call(ctx, home, []string{s.keys.roster()}, id, record, kind)
+	if err := s.send(ctx, how, c); err != nil {
 		return nil, err
 	}
-	return members(reply)
+	return members(c.result())
 }
 
 // Evict implements [spool.Shared]. It is as durable as a commit.
 func (s *Spool) Evict(ctx context.Context, id uint64, silence time.Duration) (bool, error) {
-	reply, err := s.durably(ctx, evictScript, []string{s.keys.roster()}, id, silence.Milliseconds())
-	if err != nil {
+	c := evictScript.call(ctx, home, []string{s.keys.roster()}, id, silence.Milliseconds())
+	if err := s.send(ctx, durably, c); err != nil {
 		return false, err
 	}
-	return reply.Bool()
+	return c.result().Bool()
 }
-
-// Atomic implements [spool.Shared].
-func (s *Spool) Atomic() bool { return true }
 
 // members reads the result of beatScript, in order of id.
 func members(reply *redis.Cmd) ([]spool.Member, error) {

@@ -16,9 +16,9 @@ func TestRosterOnFullRedis(t *testing.T) {
 }
 
 func TestRosterWithLostReplies(t *testing.T) {
-	proxy := startProxy(t, redistest.Start(t))
-	s := open(t, options(proxy.url, spool.Strict))
-	proxy.period.Store(2)
+	d := redistest.StartStandalone(t, 0)
+	s := open(t, options(d.URL(), spool.Strict))
+	loseReplies(d)
 	spooltest.Roster(t, s)
 }
 
@@ -35,4 +35,18 @@ func TestPulseNeedsNoPooledConnection(t *testing.T) {
 		_, err := s.Beat(ctx, 1, nil)
 		return errors.Join(err, s.Renew(ctx, w.Leases, time.Hour))
 	}))
+}
+
+func TestPulseLeavesASilentConnection(t *testing.T) {
+	d := redistest.StartStandalone(t, 0)
+	s := open(t, options(d.URL()+"?read_timeout=1h", spool.Strict))
+	w := spooltest.NewWriter(t, s)
+	var greetings []*byte
+	d.Nodes[0].Proxy.Hold(func(greeting []byte) bool {
+		greetings = append(greetings, &greeting[0])
+		return greetings[0] == &greeting[0]
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	spooltest.Must(t, s.Renew(ctx, w.Leases, time.Hour))
 }

@@ -66,8 +66,8 @@ func testTakeover(t *testing.T, w *Writer) {
 
 	wantError(t, s.Renew(ctx, w.Leases, longLease), spool.ErrFenced)
 	wantError(t, w.send(last), spool.ErrFenced)
-	wantError(t, w.send(w.Batch(0, put("stale")), w.Batch(1, put("stale"))), spool.ErrFenced)
-	w.wantValue(0, "")
+	wantError(t, w.send(w.Batch(0, put("beside")), w.Batch(1, put("stale"))), spool.ErrFenced)
+	w.wantBeside(0, "beside")
 	w.wantValue(1, "old")
 
 	Must(t, s.Release(ctx, w.Leases))
@@ -86,12 +86,30 @@ func testCommitNumbers(t *testing.T, w *Writer) {
 	w.Commit(put("one"))
 	w.Commit(put("two"))
 	other := w.Batch(1, put("wrong"))
-	for _, number := range []uint64{0, 1, 2, 4} {
+	numbers := []uint64{0, 1, 4}
+	if w.atomic() {
+		numbers = append(numbers, 2) // Half of a commit cannot be a resend.
+	}
+	for _, number := range numbers {
 		wrong := &spool.Batch{Token: w.Leases[0].Token, Number: number, Ops: []spool.Op{put("wrong")}}
 		wantError(t, w.send(other, wrong), spool.ErrFenced)
 	}
 	w.wantValue(0, "two")
-	w.wantValue(1, "")
+	w.wantBeside(1, "wrong")
+}
+
+func (w *Writer) atomic() bool {
+	shared, is := w.Spool.(spool.Shared)
+	return !is || shared.Atomic()
+}
+
+// wantBeside checks a shard's first batch, which was sent beside one that was fenced.
+func (w *Writer) wantBeside(shard spool.Shard, value string) {
+	w.t.Helper()
+	if w.atomic() {
+		value = ""
+	}
+	w.wantValue(shard, value)
 }
 
 func testResend(t *testing.T, w *Writer) {

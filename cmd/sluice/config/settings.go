@@ -79,7 +79,7 @@ func (s *Settings) table() []setting {
 		{"tls-key", "", "the PEM `FILE` with that certificate's key", into(&s.TLSKey, verbatim), live},
 		{"tls-client-ca", "", "require of TLS clients a certificate signed by one in this PEM `FILE`", into(&s.TLSClientCA, verbatim), live},
 		{"data", "./sluice-data", "the `DIR` of the embedded spool, used without --redis", into(&s.Data, verbatim), plain},
-		{"redis", "", "spool to the Redis at this `URL`: redis://, rediss:// or redis+sentinel://", into(&s.Redis, verbatim), plain},
+		{"redis", "", "spool to the Redis at this `URL`: redis://, rediss://, redis+sentinel:// or redis+cluster://", into(&s.Redis, verbatim), plain},
 		{"redis-prefix", "sluice", "the `TEXT` that every Redis key starts with", into(&s.RedisPrefix, verbatim), plain},
 		{"redis-ca", "", "the PEM `FILE` with the authority that signed Redis's certificate", into(&s.RedisCA, verbatim), plain},
 		{"node-name", "", "the `NAME` that lists of nodes show (default the host's)", into(&s.NodeName, verbatim), plain},
