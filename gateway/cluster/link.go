@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/mem"
@@ -96,8 +97,12 @@ func (n *Node) listen() error {
 	}
 	n.card.Key, n.card.Address = public, advertised(n.options.Advertise, socket.Addr().String())
 
+	looks := rate.Sometimes{Interval: 50 * time.Millisecond}
 	config := n.tlsConfig(func(key []byte) bool {
 		_, listed := n.memberWith(key)
+		if !listed { // it may have joined since the last beat
+			looks.Do(n.beatNow.raise)
+		}
 		return listed
 	})
 	n.server = grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.ForceServerCodecV2(frames{}), grpc.WaitForHandlers(true),

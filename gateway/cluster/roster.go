@@ -50,7 +50,7 @@ type roster struct {
 	// The rest belongs to the goroutine that beats.
 	card card
 	// steadySince is when the spool last began to answer in time.
-	steadySince, beatenAt time.Time
+	steadySince, beatenAt, countedAt time.Time
 }
 
 // enrol joins the roster, and links this node to those that were on it.
@@ -126,7 +126,10 @@ func (n *Node) beat(sign func(spool.Shared, context.Context, uint64, []byte) ([]
 }
 
 func (n *Node) readRoster(ctx context.Context, sign func(spool.Shared, context.Context, uint64, []byte) ([]spool.Member, error)) (map[uint64]member, error) {
-	n.card.Beats++
+	// Others tell time by the count, so a beat out of turn adds nothing to it.
+	if now := time.Now(); now.Sub(n.countedAt) >= n.options.Timeout/beatsPerTimeout {
+		n.card.Beats, n.countedAt = n.card.Beats+1, now
+	}
 	if n.shared == nil {
 		return map[uint64]member{n.id: {card: n.card, id: n.id}}, nil
 	}
