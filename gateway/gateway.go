@@ -91,7 +91,7 @@ func Start(ctx context.Context, options Options) (*Gateway, error) {
 	b.startPushes()
 	b.startBridges()
 	g.current.Store(b)
-	g.readLast = options.Telemetry.Export(g.readMetrics)
+	g.readLast = sync.OnceFunc(options.Telemetry.Export(g.readMetrics))
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
 	g.supervisor.Go(func() { g.supervise(ctx) })
 	return g, nil
@@ -159,7 +159,13 @@ func (g *Gateway) Declare(declared Declared) error {
 }
 
 // HandOver passes this node's shards to the other nodes, if there are any. It goes on serving its clients.
-func (g *Gateway) HandOver() { g.current.Load().node.HandOver() }
+func (g *Gateway) HandOver() {
+	node := g.current.Load().node
+	if !node.Alone() {
+		g.readLast() // while it still has its queues' counters
+	}
+	node.HandOver()
+}
 
 // Close stores what is under way, answers it, and gives up the spool's leases.
 func (g *Gateway) Close() error {

@@ -42,6 +42,8 @@ type Options struct {
 	// Log takes the log's lines, and its level holds for their export too.
 	Log     slog.Handler
 	Version string
+	// Instance tells this process from others; the default is the host's name.
+	Instance string
 }
 
 // Telemetry is a process's log, traces and metrics. The zero value has no log and exports nothing.
@@ -69,7 +71,7 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
 		troubles.Warn("telemetry could not be exported", "error", err)
 	}))
-	res, err := describeProcess(ctx, o.Version)
+	res, err := describeProcess(ctx, o)
 	if err != nil {
 		troubles.Warn("some of OTEL_RESOURCE_ATTRIBUTES is ignored", "error", err)
 	}
@@ -84,10 +86,10 @@ func Start(ctx context.Context, o Options) (*Telemetry, error) {
 	return t, nil
 }
 
-func describeProcess(ctx context.Context, version string) (*resource.Resource, error) {
+func describeProcess(ctx context.Context, o Options) (*resource.Resource, error) {
 	host, _ := os.Hostname() // An instance without a name still works.
 	return resource.New(ctx, resource.WithTelemetrySDK(), resource.WithHost(),
-		resource.WithAttributes(semconv.ServiceName(scope), semconv.ServiceVersion(version), semconv.ServiceInstanceID(host)),
+		resource.WithAttributes(semconv.ServiceName(scope), semconv.ServiceVersion(o.Version), semconv.ServiceInstanceID(cmp.Or(o.Instance, host))),
 		resource.WithFromEnv())
 }
 

@@ -77,7 +77,7 @@ func (s *server) run(ctx context.Context) (err error) {
 	keepBallast(nil)
 	s.logLevel.Set(s.config.LogLevel)
 	s.telemetry, err = observability.Start(ctx, observability.Options{
-		Log: observability.NewLogHandler(os.Stderr, s.config.LogFormat, &s.logLevel), Version: s.version,
+		Log: observability.NewLogHandler(os.Stderr, s.config.LogFormat, &s.logLevel), Version: s.version, Instance: s.config.NodeName,
 	})
 	if err != nil {
 		return err
