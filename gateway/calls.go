@@ -23,14 +23,15 @@ type calls struct {
 	extract    cluster.Call[extraction, queue.Excerpt]
 	follow     cluster.Call[following, queue.Progress]
 
-	yield    cluster.Call[yielding, yielded]
-	clients  cluster.Call[string, []heldSession]
-	alerts   cluster.Call[none, []postedAlert]
-	census   cluster.Call[none, map[string]census]
-	tallies  cluster.Call[string, map[string]WebhookStats]
-	pushes   cluster.Call[none, map[queue.ID]*queue.SenderStats]
-	bridges  cluster.Call[[]queue.ID, map[queue.ID]remote.Stats]
-	subjects cluster.Call[time.Time, map[uint64]bool]
+	yield     cluster.Call[yielding, yielded]
+	clients   cluster.Call[string, []heldSession]
+	connected cluster.Call[none, map[string]int]
+	alerts    cluster.Call[none, []postedAlert]
+	census    cluster.Call[none, map[string]census]
+	tallies   cluster.Call[string, map[string]WebhookStats]
+	pushes    cluster.Call[none, map[queue.ID]*queue.SenderStats]
+	bridges   cluster.Call[[]queue.ID, map[queue.ID]remote.Stats]
+	subjects  cluster.Call[time.Time, map[uint64]bool]
 }
 
 // defineCalls names each, and the names are part of the protocol between releases.
@@ -51,13 +52,14 @@ func (b *broker) defineCalls() {
 		extract: cluster.Define(n, "extract", b.extract),
 		follow:  cluster.Define(n, "follow", b.follow),
 
-		yield:   define(n, "yield", b.yield),
-		clients: define(n, "clients", func(tenant string) ([]heldSession, error) { return b.tenant(tenant).describeSessions(true), nil }),
-		alerts:  define(n, "alerts", func(none) ([]postedAlert, error) { return b.alerts.list(), nil }),
-		census:  define(n, "census", func(none) (map[string]census, error) { return b.count() }),
-		tallies: define(n, "tallies", func(tenant string) (map[string]WebhookStats, error) { return b.tenant(tenant).tallies(), nil }),
-		pushes:  define(n, "pushes", func(none) (map[queue.ID]*queue.SenderStats, error) { return b.pushStats(), nil }),
-		bridges: define(n, "bridges", b.bridgeStats),
+		yield:     define(n, "yield", b.yield),
+		clients:   define(n, "clients", func(tenant string) ([]heldSession, error) { return b.tenant(tenant).describeSessions(true), nil }),
+		connected: define(n, "connected", b.countConnected),
+		alerts:    define(n, "alerts", func(none) ([]postedAlert, error) { return b.alerts.list(), nil }),
+		census:    define(n, "census", func(none) (map[string]census, error) { return b.count() }),
+		tallies:   define(n, "tallies", func(tenant string) (map[string]WebhookStats, error) { return b.tenant(tenant).tallies(), nil }),
+		pushes:    define(n, "pushes", func(none) (map[queue.ID]*queue.SenderStats, error) { return b.pushStats(), nil }),
+		bridges:   define(n, "bridges", b.bridgeStats),
 		subjects: define(n, "subjects", func(after time.Time) (map[uint64]bool, error) {
 			b.subjects.mu.Lock()
 			defer b.subjects.mu.Unlock()

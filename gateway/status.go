@@ -79,6 +79,34 @@ func (b *broker) count() (map[string]census, error) {
 	return counts, nil
 }
 
+// countSessionsEverywhere has the other nodes count their own clients, since this one knows only the stored sessions.
+func (b *broker) countSessionsEverywhere(list []*tenant) (map[string]int, error) {
+	byNode, err := b.calls.connected.AtPeers(none{})
+	sums := countSessionsOf(list, func(s *session) bool { return !s.elsewhere.Load() })
+	for _, counts := range byNode {
+		for name, count := range counts {
+			sums[name] += count
+		}
+	}
+	return sums, err
+}
+
+func (b *broker) countConnected(none) (map[string]int, error) {
+	return countSessionsOf(b.tenants.list(), func(s *session) bool { return s.client.Load() != nil }), nil
+}
+
+func countSessionsOf(list []*tenant, counts func(*session) bool) map[string]int {
+	sums := map[string]int{}
+	for _, t := range list {
+		for _, s := range t.listSessions() {
+			if counts(s) {
+				sums[t.name]++
+			}
+		}
+	}
+	return sums
+}
+
 func (b *broker) countEverywhere() (map[string]census, error) {
 	byNode, err := b.calls.census.Everywhere(cluster.None{})
 	sums := map[string]census{}

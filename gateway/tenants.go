@@ -46,9 +46,9 @@ func (b *broker) describeTenants(list []*tenant) ([]TenantInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	sessions := make([]int, len(list))
-	for i, t := range list {
-		sessions[i] = t.countSessions()
+	sessions, err := b.countSessionsEverywhere(list)
+	if err != nil {
+		return nil, err
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
@@ -59,7 +59,7 @@ func (b *broker) describeTenants(list []*tenant) ([]TenantInfo, error) {
 	infos := make([]TenantInfo, len(list))
 	for i, t := range list {
 		infos[i] = TenantInfo{t.limits(), TenantStats{
-			Users: users[t], Connections: counts[t.name].Connections, Sessions: sessions[i], Queues: len(t.queues),
+			Users: users[t], Connections: counts[t.name].Connections, Sessions: sessions[t.name], Queues: len(t.queues),
 			Webhooks: len(t.webhooks), Retained: t.retained.Len(), Bytes: counts[t.name].Queued + t.retained.Footprint(),
 		}}
 	}
