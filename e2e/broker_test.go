@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
@@ -17,8 +18,8 @@ import (
 	"github.com/sluice/sluice/spool/redis/redistest"
 )
 
-// broker is a sluice serve process on loopback. When its test ends it must
-// stop cleanly, and must have shown no data race or panic.
+// broker is a sluice serve process on loopback, or a trio of them. When its test
+// ends it must stop cleanly, and must have shown no data race or panic.
 type broker struct {
 	t *testing.T
 	// args and env, as NAME=VALUE, apply from the next start.
@@ -29,6 +30,8 @@ type broker struct {
 	// The addresses, as HOST:PORT, stay the same through restarts. The last
 	// four are set for a broker given, say, "--mqtts", "127.0.0.1:0".
 	mqtt, http, mqtts, mqttWS, mqttWSS, https string
+	// trio is nil for one process. Otherwise only mqtt and http are set, and lead to each node in turn.
+	trio *trio
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -39,12 +42,23 @@ type broker struct {
 type output struct {
 	mu   sync.Mutex
 	text strings.Builder
+	// merged, unless nil, gets each line too, once it is whole. It has had the first copied bytes.
+	merged *output
+	copied int
 }
 
 func (o *output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.text.Write(p)
+	o.text.Write(p)
+	if o.merged == nil {
+		return len(p), nil
+	}
+	rest := o.text.String()[o.copied:]
+	lines := rest[:strings.LastIndexByte(rest, '\n')+1]
+	o.copied += len(lines)
+	_, err := o.merged.Write([]byte(lines))
+	return len(p), err
 }
 
 func (o *output) String() string {
@@ -78,7 +92,16 @@ var readyLine = regexp.MustCompile(`Sluice is ready.*\n`)
 // start runs the broker, on the same spool and ports as before, and waits until it is ready.
 func (b *broker) start() {
 	b.t.Helper()
-	if output, ready := b.launch(); !ready {
+	if b.trio != nil {
+		b.startTrio()
+		return
+	}
+	b.requireReady(b.launch())
+}
+
+func (b *broker) requireReady(logged int) {
+	b.t.Helper()
+	if output, ready := b.awaitStart(logged); !ready {
 		b.t.Fatalf("sluice did not start:\n%s", output)
 	}
 }
@@ -86,26 +109,31 @@ func (b *broker) start() {
 // startFails runs a broker that must refuse to start, and returns what it wrote.
 func (b *broker) startFails() string {
 	b.t.Helper()
-	output, ready := b.launch()
+	output, ready := b.awaitStart(b.launch())
 	if ready || b.wait() <= 0 {
 		b.t.Fatalf("sluice should have exited with an error:\n%s", output)
 	}
 	return output
 }
 
-func (b *broker) launch() (output string, ready bool) {
+func (b *broker) listeners() map[string]*string {
+	return map[string]*string{"mqtt": &b.mqtt, "http": &b.http, "mqtts": &b.mqtts, "mqtt-ws": &b.mqttWS, "mqtt-wss": &b.mqttWSS, "https": &b.https}
+}
+
+// launch starts the process, and returns the length of the log before it.
+func (b *broker) launch() (logged int) {
 	b.t.Helper()
 	if b.mqtt == "" {
 		b.mqtt, b.http = freeAddress(b.t), freeAddress(b.t)
 	}
-	listeners := map[string]*string{"mqtt": &b.mqtt, "http": &b.http, "mqtts": &b.mqtts, "mqtt-ws": &b.mqttWS, "mqtt-wss": &b.mqttWSS, "https": &b.https}
+	listeners := b.listeners()
 	args := slices.Concat([]string{"serve", "--mqtt", b.mqtt, "--http", b.http}, b.args)
 	for i := 1; i < len(args); i++ {
 		if address := listeners[strings.TrimPrefix(args[i-1], "--")]; address != nil && *address != "" && args[i] == "127.0.0.1:0" && b.log() != "" {
 			args[i] = *address
 		}
 	}
-	cmd, exited, before := sluice(b.t, args...), make(chan struct{}), len(b.log())
+	cmd, exited, logged := sluice(b.t, args...), make(chan struct{}), len(b.log())
 	cmd.Env = append(cmd.Env, b.env...)
 	cmd.Stdout, cmd.Stderr = &b.output, &b.output
 	if err := cmd.Start(); err != nil {
@@ -116,14 +144,19 @@ func (b *broker) launch() (output string, ready bool) {
 		_ = cmd.Wait() // wait reads the outcome.
 		close(exited)
 	}()
+	return logged
+}
+
+func (b *broker) awaitStart(logged int) (output string, ready bool) {
+	b.t.Helper()
 	var line string
 	eventually(b.t, "sluice to start", func() bool {
 		ended := !b.running()
-		output = b.log()[before:]
+		output = b.log()[logged:]
 		line = readyLine.FindString(output)
 		return line != "" || ended
 	})
-	for name, address := range listeners {
+	for name, address := range b.listeners() {
 		if found := regexp.MustCompile(`[ "]` + name + `(?:=|":")([^ "\n]+)`).FindStringSubmatch(line); found != nil {
 			*address = found[1]
 		}
@@ -140,15 +173,36 @@ func (b *broker) running() bool {
 	}
 }
 
+// processes returns the broker itself, or the nodes of a trio.
+func (b *broker) processes() []*broker {
+	if b.trio != nil {
+		return b.trio.nodes
+	}
+	return []*broker{b}
+}
+
+// started reports whether there is a run that nobody has waited for.
+func (b *broker) started() bool { return b.processes()[0].cmd != nil }
+
 func (b *broker) signal(signal syscall.Signal) {
 	b.t.Helper()
-	if err := b.cmd.Process.Signal(signal); err != nil {
-		b.t.Errorf("sending sluice the signal %q: %v", signal, err)
+	for _, p := range b.processes() {
+		if err := p.cmd.Process.Signal(signal); err != nil {
+			b.t.Errorf("sending sluice the signal %q: %v", signal, err)
+		}
 	}
 }
 
-// wait returns the exit code, which is -1 after a kill.
-func (b *broker) wait() int {
+// wait returns the first exit code that is not 0. It is -1 after a kill.
+func (b *broker) wait() (code int) {
+	b.t.Helper()
+	for _, p := range b.processes() {
+		code = cmp.Or(code, p.waitForProcess())
+	}
+	return code
+}
+
+func (b *broker) waitForProcess() int {
 	b.t.Helper()
 	select {
 	case <-b.exited:
@@ -176,12 +230,15 @@ func (b *broker) kill() {
 	b.t.Helper()
 	b.signal(syscall.SIGKILL)
 	b.wait()
+	if b.trio != nil {
+		b.trio.lapse()
+	}
 }
 
 // restart is kill -9, if the broker is running, and then start.
 func (b *broker) restart() {
 	b.t.Helper()
-	if b.cmd != nil {
+	if b.started() {
 		b.kill()
 	}
 	b.start()
@@ -199,7 +256,7 @@ func (b *broker) awaitLog(text string) {
 var crashReport = regexp.MustCompile(`WARNING: DATA RACE|(?m)^panic: |^fatal error: |http: panic serving`)
 
 func (b *broker) end() {
-	if b.cmd != nil {
+	if b.started() {
 		b.stop()
 	}
 	log := b.log()

@@ -68,7 +68,7 @@ func (c cli) expect(text string, phrases ...string) {
 }
 
 func TestCommandsDoTheWholeJob(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		c := cli{b: b}
 		created := strings.Split(strings.TrimSpace(c.ok("queue", "create", "orders", "-s", "orders/#", "--server", b.url())), "\n")
 		consume := strings.Fields(created[len(created)-1])[1:]

@@ -43,6 +43,7 @@ func (a api) rejectAs(consumer, queue, reason string) {
 }
 
 func TestConsoleCreatesPublishesBrowsesAndRedrives(t *testing.T) {
+	// A browser keeps its connections, and so its node.
 	eachSpool(t, func(t *testing.T, kind spoolKind) {
 		const password, topic = "pässwörd:1", "orders/" + consoleMarkup
 		server := newBroker(t, kind)

@@ -119,7 +119,7 @@ func (l *load) finish() {
 }
 
 func TestKillUnderLoadLosesNothing(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		l := startLoad(t, b)
 		for range 3 {
 			b.restart()
@@ -130,7 +130,7 @@ func TestKillUnderLoadLosesNothing(t *testing.T) {
 }
 
 func TestStopUnderLoadLosesNothing(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		l := startLoad(t, b)
 		b.api().putQueue("empty", `{}`)
 		polled := make(chan error, 1)

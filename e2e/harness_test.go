@@ -66,30 +66,49 @@ func sluice(t testing.TB, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// spoolKind names one of the two spools.
+// spoolKind says what a broker runs on.
 type spoolKind string
 
 const (
 	embeddedSpool spoolKind = "embedded"
 	redisSpool    spoolKind = "redis"
+	// threeNodes is three processes on one Redis, behind a load balancer.
+	threeNodes spoolKind = "nodes"
 )
 
-// eachSpool runs a test once for each spool, in parallel with each other and with other tests.
+// everyKind runs a test on each spool and on three nodes, in parallel with each other and with other tests.
+func everyKind(t *testing.T, test func(t *testing.T, kind spoolKind)) {
+	t.Helper()
+	onKinds(t, test, embeddedSpool, redisSpool, threeNodes)
+}
+
+// everyBroker is everyKind with a broker of its own started for each run. The args are flags of serve.
+func everyBroker(t *testing.T, test func(t *testing.T, b *broker), args ...string) {
+	t.Helper()
+	everyKind(t, func(t *testing.T, kind spoolKind) { test(t, startBroker(t, kind, args...)) })
+}
+
+// eachSpool is everyKind for a test that is about one process, and says why.
 func eachSpool(t *testing.T, test func(t *testing.T, kind spoolKind)) {
 	t.Helper()
+	onKinds(t, test, embeddedSpool, redisSpool)
+}
+
+// bothSpools is everyBroker for such a test.
+func bothSpools(t *testing.T, test func(t *testing.T, b *broker), args ...string) {
+	t.Helper()
+	eachSpool(t, func(t *testing.T, kind spoolKind) { test(t, startBroker(t, kind, args...)) })
+}
+
+func onKinds(t *testing.T, test func(t *testing.T, kind spoolKind), kinds ...spoolKind) {
+	t.Helper()
 	t.Parallel()
-	for _, kind := range []spoolKind{embeddedSpool, redisSpool} {
+	for _, kind := range kinds {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			test(t, kind)
 		})
 	}
-}
-
-// bothSpools is eachSpool with a broker of its own started for each run. The args are flags of serve.
-func bothSpools(t *testing.T, test func(t *testing.T, b *broker), args ...string) {
-	t.Helper()
-	eachSpool(t, func(t *testing.T, kind spoolKind) { test(t, startBroker(t, kind, args...)) })
 }
 
 // startBroker returns a broker that is ready, in open mode unless args say otherwise.
@@ -105,9 +124,13 @@ func newBroker(t *testing.T, kind spoolKind, args ...string) *broker {
 	t.Helper()
 	b := &broker{t: t, data: filepath.Join(t.TempDir(), "data")}
 	b.args = []string{"--data", b.data}
-	if kind == redisSpool {
+	switch kind {
+	case embeddedSpool:
+	case redisSpool:
 		b.redis = redistest.Start(t)
 		b.args = []string{"--redis", b.redis.URL()}
+	case threeNodes:
+		b.makeTrio()
 	}
 	b.args = append(b.args, args...)
 	t.Cleanup(b.end)

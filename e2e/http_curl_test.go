@@ -31,7 +31,7 @@ func expectJSON(t *testing.T, value gjson.Result, path, want string) {
 }
 
 func TestCurlDoesTheWholeJob(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		curlAt(b, "201", "/v1/queues/orders", "-X", "PUT", "-d", `{"subscriptions": ["orders/#"], "partitions": 4}`)
 		first := []string{"-d", "one", "-H", "Sluice-Partition-Key: k", "-H", "Idempotency-Key: 1"}
 		expectJSON(t, curlAt(b, "200", "/v1/topics/orders/../eu//1", first...), "queues", `["orders"]`)

@@ -13,6 +13,7 @@ import (
 
 func TestTheLogAccountsForEveryFailedLogin(t *testing.T) {
 	const strangers, guesses, badTokens = 80, 200, 1100
+	// Each node counts its own failed logins.
 	bothSpools(t, func(t *testing.T, b *broker) {
 		b.api().ok("PUT", "/v1/users/meter", `{"password": "right"}`)
 		for i := range strangers {

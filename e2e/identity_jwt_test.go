@@ -71,7 +71,7 @@ func (s signer) signWith(method jwt.SigningMethod, key any, claims jwt.MapClaims
 }
 
 func TestJWTs(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		key := newSigner(t, "one")
 		path := writeFile(t, "jwt.pem", key.pem())
 		b, admin := startClosed(t, kind, append([]string{"--jwt-key", path}, jwtFlags...)...)
@@ -126,14 +126,16 @@ func TestJWTs(t *testing.T) {
 
 		next := newSigner(t, "two")
 		rewriteFile(t, path, next.jwks())
-		b.awaitLog("keys were renewed")
+		for _, p := range b.processes() {
+			p.awaitLog("keys were renewed")
+		}
 		b.dial5().Connect("d", mqtttest.Login("", next.sign(nil)))
 		expectCode(t, "a withdrawn key", b.dial5().Try("e", mqtttest.Login("", good)), 0x86)
 	})
 }
 
 func TestANarrowerJWTUndoesSubscriptions(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		key := newSigner(t, "one")
 		b, admin := startClosed(t, kind, append([]string{"--jwt-key", writeFile(t, "jwt.pem", key.pem())}, jwtFlags...)...)
 		wide := key.sign(jwt.MapClaims{"create_queues": "own", "subscribe": []string{"down/{user}", "news"}})
@@ -147,7 +149,7 @@ func TestANarrowerJWTUndoesSubscriptions(t *testing.T) {
 }
 
 func TestJWTsNameTheirTenant(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		key, secret := newSigner(t, ""), strings.Repeat("s", 32)
 		b, admin := startClosed(t, kind, append([]string{"--jwt-secret", secret}, jwtFlags...)...)
 		in := func(tenant string) string {

@@ -48,6 +48,7 @@ func pemOf(c tls.Certificate) string {
 }
 
 func TestClientCertificatesLogIn(t *testing.T) {
+	// A handshake is with one process.
 	eachSpool(t, func(t *testing.T, kind spoolKind) {
 		own, authority, successor := selfSignedPEM(t), certify(t, "first", nil), certify(t, "second", nil)
 		ownPath, authorityPath := writeFile(t, "server.pem", own), writeFile(t, "clients.pem", pemOf(authority))
@@ -140,6 +141,7 @@ func statusOn(conn net.Conn) int {
 }
 
 func TestGuessersBehindAProxyShutOutOnlyThemselves(t *testing.T) {
+	// Each node counts its own failed logins.
 	eachSpool(t, func(t *testing.T, kind spoolKind) {
 		b, admin := startClosed(t, kind, "--trusted-proxies", "127.0.0.1", "--proxy-protocol", "mqtt", "--max-failed-logins", "3")
 		// Not the admin, whose hash is so slow under the race detector that guesses would not add up in time.

@@ -16,7 +16,8 @@ const adminSecret = "the-admin-secret"
 func startClosed(t *testing.T, kind spoolKind, args ...string) (*broker, api) {
 	t.Helper()
 	b := newBroker(t, kind, append(args, "--log-format", "json")...)
-	b.env = []string{"SLUICE_ADMIN_PASSWORD=" + adminSecret}
+	users := fmt.Sprintf("users: [{name: admin, admin: true, password_hash: %q}]", cheapHash(t, adminSecret))
+	b.env = []string{"SLUICE_CONFIG=" + writeFile(t, "admin.yaml", users)}
 	b.start()
 	return b, b.as("admin", adminSecret)
 }
@@ -63,7 +64,7 @@ func (b *broker) expectUnlogged(secrets ...string) {
 }
 
 func TestTokens(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, admin := startClosed(t, kind)
 		admin.ok("PUT", "/v1/users/app", `{"no_password": true, "publish": ["a/#"]}`)
 		commands := b.adminCLI()
@@ -104,7 +105,7 @@ func TestTokens(t *testing.T) {
 }
 
 func TestEveryChangeIsAuditedOnce(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, admin := startClosed(t, kind)
 		want := []string{"sluice:config user.create admin"}
 		do := func(method, path, body, line string) (answer struct{ ID string }) {
@@ -146,7 +147,7 @@ func TestEveryChangeIsAuditedOnce(t *testing.T) {
 
 func TestImport(t *testing.T) {
 	const hash = "$7$101$tbfm3oCYvBScLOLo$8YGs2fG2bOBXBWg/oyhGAlNhxC2P8HoLtSUBxLsTsiqAQchRIZodIQOpNGSGK3k1w5xh249nWY7Io7sKeg2wLw==" // of "pässword 1"
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, admin := startClosed(t, kind)
 		commands := b.adminCLI()
 		var fleet strings.Builder

@@ -34,6 +34,7 @@ func pour(conn net.Conn, head string, repeated []byte, pause time.Duration) bool
 }
 
 func TestSlowClientsTimeOut(t *testing.T) {
+	// A balancer would read what these clients leave unread.
 	bothSpools(t, func(t *testing.T, b *broker) {
 		b.api().putQueue("empty", "")
 		b.api().putQueue("big", "")
@@ -85,6 +86,7 @@ func TestEndlessInputStaysUnderAMemoryCap(t *testing.T) {
 		t.Fatal(err)
 	}
 	filler := strings.Repeat("x", 1<<16)
+	// The cap is one process's.
 	bothSpools(t, func(t *testing.T, b *broker) {
 		// This one keeps the budget taken, so that no other is a lone holder.
 		holder := b.dial5().Connect("holder")
@@ -151,6 +153,7 @@ func TestAnMQTTClientThatReadsNothingIsClosed(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux can tell")
 	}
+	// A balancer would read what this client leaves unread.
 	bothSpools(t, func(t *testing.T, b *broker) {
 		b.api().putQueue("q", "")
 		watcher := b.dial5().Connect("watcher").Subscribe("gone", 1)

@@ -10,7 +10,7 @@ import (
 )
 
 func TestShapesPastALimitAreRefused(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		c, words := b.dial5().Connect("c"), cli{b: b}
 		for topic, flag := range map[string]string{"a/b/c/d": "--max-topic-levels", strings.Repeat("a", 21): "--max-topic-length"} {
 			expectCode(t, "a topic past "+flag, c.Offer(topic, "", 1), 0x90)
@@ -37,6 +37,7 @@ func TestShapesPastALimitAreRefused(t *testing.T) {
 }
 
 func TestPublishRateIsForEachUser(t *testing.T) {
+	// Each node keeps its own rates.
 	eachSpool(t, func(t *testing.T, kind spoolKind) {
 		b, admin := startClosed(t, kind, "--max-publish-rate", "2")
 		admin.putQueue("q", `{"subscriptions": ["t"]}`)
@@ -61,6 +62,7 @@ func TestPublishRateIsForEachUser(t *testing.T) {
 }
 
 func TestConnectionsPastTheLimitAreTold(t *testing.T) {
+	// Each node counts its own connections.
 	bothSpools(t, func(t *testing.T, b *broker) {
 		first := b.dial5().Connect("1")
 		b.dial5().Connect("2")

@@ -16,7 +16,7 @@ func (b *broker) rawClient(id string, options ...mqtttest.Option) *mqtttest.Clie
 }
 
 func TestMQTTSessionsSurviveAKill(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		b.api().putQueue("in", `{"subscriptions": ["in"]}`)
 		c := b.rawClient("c", mqtttest.Persistent).Subscribe("t", 2).Subscribe("$share/g/shared", 1)
 		p := b.rawClient("p", mqtttest.Persistent)
@@ -57,7 +57,7 @@ func TestMQTTSessionsSurviveAKill(t *testing.T) {
 }
 
 func TestMQTTWillsSurviveAKill(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		b.api().putQueue("wills", `{"subscriptions": ["will"]}`)
 		b.rawClient("left", mqtttest.Will("will", "withdrawn", 0)).Disconnect()
 		b.rawClient("returns", mqtttest.Persistent, mqtttest.Will("will", "back in time", 3600))
@@ -86,7 +86,7 @@ func TestMQTTWillsSurviveAKill(t *testing.T) {
 // A subscriber that keeps QoS 2's rules gets each message once and in order, through kills in mid-exchange.
 func TestMQTTExactlyOnceThroughKills(t *testing.T) {
 	const rounds, perRound = 3, 200
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		b.rawClient("c", mqtttest.Persistent).Subscribe("t", 2).Disconnect()
 		next, unreleased := 0, map[uint16]bool{}
 		// Each round's messages are all unreleased when the broker is killed, and are sent again.

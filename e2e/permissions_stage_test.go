@@ -141,6 +141,11 @@ func (s *stage) overHTTP(op operation) bool {
 	body := s.ids.Replace(op.body)
 	send := func(path string) bool {
 		r := s.b.as(s.user, "secret").do(method, path, body)
+		if strings.HasPrefix(path, "/metrics") { // Each node shows its own queues.
+			for _, p := range s.b.processes() {
+				r.body += p.as(s.user, "secret").do(method, path, body).body
+			}
+		}
 		if r.status >= 500 || s.inside() && r.status == 400 {
 			r.t.Errorf("%s failed for another reason than rights: %s", r.call, r.body)
 		}

@@ -196,7 +196,7 @@ func TestTheRightsTableHasEveryRoute(t *testing.T) {
 }
 
 func TestEveryOperationByEveryCaller(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		for _, who := range actors {
 			t.Run(cmp.Or(who.user, "nobody")+" at "+who.permission, func(t *testing.T) {
 				s := newStage(t, kind, who)

@@ -27,7 +27,7 @@ func expectSigned(t *testing.T, p pushed) {
 }
 
 func TestPushCarriesALargeBodyThroughAKill(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		var killed atomic.Bool
 		sink := startPushSink(t, func(p pushed, _ http.Header) int {
 			if !killed.Swap(true) {
@@ -56,7 +56,7 @@ func TestPushKeepsOrderPerKeyThroughFailuresAndAKill(t *testing.T) {
 	const keys, each = 12, 40
 	for name, settings := range map[string]string{"exclusive": "", "partitioned": `"partitions": 4,`, "grouped": `"access": "grouped",`} {
 		t.Run(name, func(t *testing.T) {
-			bothSpools(t, func(t *testing.T, b *broker) {
+			everyBroker(t, func(t *testing.T, b *broker) {
 				var mu sync.Mutex
 				random, taken, total := rand.New(rand.NewPCG(1, 2)), map[string]int{}, 0
 				sink := startPushSink(t, func(p pushed, _ http.Header) int {
@@ -112,7 +112,7 @@ func TestPushOpensOneRequestPerKeyUpToItsConcurrency(t *testing.T) {
 }
 
 func TestPushFailureHoldsOnlyItsKeyAndEndsInTheDeadQueue(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		sink := startPushSink(t, func(p pushed, answer http.Header) int {
 			if p.key() != "out/0" || p.body != "0" {
 				return 200
@@ -205,7 +205,7 @@ func TestPushBacksOffAfterEitherTimeout(t *testing.T) {
 }
 
 func TestStopLetsOpenPushesFinishBriefly(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		release := make(chan struct{})
 		sink := startPushSink(t, func(p pushed, _ http.Header) int {
 			if <-release; p.key() == "out/0" && p.attempt() == "1" {

@@ -10,7 +10,7 @@ func TestALargeEventComesInByWebhookAndLeavesByPush(t *testing.T) {
 	random := make([]byte, 25<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
 	event := string(random)
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a, sink := b.api(), startPushSink(t, nil)
 		a.ok("PUT", "/v1/webhooks/gh", `{"verify": "github", "secret": "s", "topic": "out/gh"}`)
 		a.putPushQueue(sink.url(), `"secret": "`+pushSecret+`",`, "")

@@ -13,7 +13,7 @@ import (
 )
 
 func TestQueuesWithRealClients(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		for name, scenario := range map[string]func(*scene){
 			"standby": exclusiveWithStandby, "round-robin": roundRobinTakesTurns, "keys": everyKeySource,
 			"rebalance": rebalanceKeepsOrder, "subscriptions": subscriptionsChangeUnderTraffic,

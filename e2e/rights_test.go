@@ -9,13 +9,13 @@ import (
 
 const rightsConfig = `
 users:
-  - {name: ops, password: ops-secret, admin: true}
+  - {name: ops, password_hash: "$6$c2FsdA==$nNUPeaKrJ8iIEKXGwYT8CjIhFUqNEqSMPYAso3L4g+v4emD+ASOzy/j909gck/AXN1DtgefG1dzFQm9lq1SXeA==", admin: true} # of ops-secret
   - {name: owner, password: owner-secret}
   - {name: meter, password: meter-secret, publish: ["+/{user}/#"], subscribe: ["+/{user}/#"]}
 `
 
 func TestRightsWithRealClients(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		for name, scenario := range map[string]func(*scene){"topics": topicRightsHold, "permission": permissionLevelsHold} {
 			eachToolkit(t, b, b.as("ops", "ops-secret"), name, scenario)
 		}

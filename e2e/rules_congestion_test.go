@@ -8,7 +8,7 @@ import (
 )
 
 func TestOverflowAndDiscardModes(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("ring", `{"max_messages": 2, "overflow": "ring"}`)
 		a.fill("ring", "t", "1", "2", "3")
@@ -41,7 +41,7 @@ func TestOverflowAndDiscardModes(t *testing.T) {
 }
 
 func TestBlockHoldsPublishersUntilThereIsRoom(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a, device := b.api(), dialRules(t, b, "device")
 		a.putQueue("q", `{"max_messages": 10, "overflow": "block"}`)
 		a.postMany("q", 10, 1, "")
@@ -84,7 +84,7 @@ func fillSpool(t *testing.T, b *broker) {
 	}
 }
 
-func TestSpoolLimitRefusesAndDrains(t *testing.T) { bothSpools(t, fillSpool, "--spool-limit", "2MB") }
+func TestSpoolLimitRefusesAndDrains(t *testing.T) { everyBroker(t, fillSpool, "--spool-limit", "2MB") }
 
 func TestFullRedisRefusesAndDrains(t *testing.T) {
 	t.Parallel()
@@ -96,7 +96,7 @@ func TestFullRedisRefusesAndDrains(t *testing.T) {
 }
 
 func TestAlertsAreListedLoggedAndPublished(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a, admin := b.api(), dialRules(t, b, "admin")
 		admin.subscribe("$SYS/sluice/alerts/q")
 		a.putQueue("q", `{"max_messages": 5, "alerts": {"depth": {"raise": 3, "clear": 1}, "bytes": {"raise": "1KB"},

@@ -6,7 +6,7 @@ import (
 )
 
 func TestAFailureHoldsBackOnlyItsKey(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("q", `{"redelivery_delay": "1h", "redelivery_max_delay": "1h"}`)
 		a.fill("q", "a", "a1")
@@ -24,7 +24,7 @@ func TestAFailureHoldsBackOnlyItsKey(t *testing.T) {
 }
 
 func TestExhaustedMessagesDieAndAreRedriven(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("q", `{"max_redeliveries": 2, "redelivery_delay": "10ms"}`)
 		a.fill("q", "t", "stubborn")
@@ -58,7 +58,7 @@ func TestExhaustedMessagesDieAndAreRedriven(t *testing.T) {
 }
 
 func TestMQTTConsumersFailRejectAndSelect(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a, device, worker := b.api(), dialRules(t, b, "device"), dialRules(t, b, "worker")
 		a.putQueue("q", `{"subscriptions": ["t"], "access": "round-robin", "type": "priority", "redelivery_delay": "10ms",
 			"dead_queue": "graves", "respect_dmq_eligible": true}`)
@@ -83,7 +83,7 @@ func TestMQTTConsumersFailRejectAndSelect(t *testing.T) {
 }
 
 func TestPoisonSparesItsNeighbours(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("q", `{"max_redeliveries": 1, "redelivery_delay": "10ms"}`)
 		a.fill("q", "t", "poison", "neighbour")
@@ -103,7 +103,7 @@ func TestPoisonSparesItsNeighbours(t *testing.T) {
 }
 
 func TestNoRedeliveryEvenAfterACrash(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a, worker := b.api(), dialRules(t, b, "worker")
 		a.putQueue("q", `{"max_redeliveries": 0}`)
 		worker.subscribe("$queue/q")
@@ -116,7 +116,7 @@ func TestNoRedeliveryEvenAfterACrash(t *testing.T) {
 }
 
 func TestAFullDeadQueueStopsNothingElse(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("graves", `{"max_messages": 1}`)
 		a.putQueue("q", `{"dead_queue": "graves"}`)

@@ -8,7 +8,7 @@ import (
 )
 
 func TestMovesAtOnceRepeatNothing(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		const count = 5000
 		a := b.api()
 		a.putQueue("graves", `{"max_messages": 1}`)
@@ -36,7 +36,7 @@ func TestMovesAtOnceRepeatNothing(t *testing.T) {
 }
 
 func TestWhereDeadMessagesMayGo(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		path := writeFile(t, "sluice.yaml", "queues: [{name: a, dead_queue: b}, {name: b, dead_queue: none}]")
 		b := startBroker(t, kind, "--config", path)
 		a, worker := b.api(), dialRules(t, b, "worker")

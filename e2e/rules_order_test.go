@@ -16,7 +16,7 @@ queues:
   - {name: prices, type: last-value, last_value_key: "topic[2]"}
   - {name: groups, access: grouped}
 `)
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.post("jobs", "t", "low", "Sluice-Priority: 1").expect(200)
 		a.fill("jobs", "t", "unset")
@@ -41,7 +41,7 @@ queues:
 }
 
 func TestDelaysSurviveACrash(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("all", `{"delivery_delay": "1h"}`)
 		a.putQueue("some", `{}`)
@@ -68,7 +68,7 @@ func TestDelaysSurviveACrash(t *testing.T) {
 }
 
 func TestMessagesExpireDeepInABacklog(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("deep", `{}`)
 		a.putQueue("capped", `{"max_ttl": "1s", "dead_queue": "none"}`)
@@ -94,7 +94,7 @@ func TestMessagesExpireDeepInABacklog(t *testing.T) {
 }
 
 func TestRepartitioningKeepsOrderPerKey(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		const batch, keys = 2000, 20
 		a := b.api()
 		a.putQueue("q", `{"partitions": 8, "max_unacked": 500}`)
@@ -129,7 +129,7 @@ func TestRepartitioningKeepsOrderPerKey(t *testing.T) {
 }
 
 func TestSelectors(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("eu", `{"subscriptions": ["orders"], "access": "round-robin", "selector": "\"x-region\" = 'eu' AND NOT (amount < 10)"}`)
 		a.putQueue("ordered", `{}`)
@@ -151,7 +151,7 @@ func TestSelectors(t *testing.T) {
 }
 
 func TestDedupAndDurability(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("kept", `{"subscriptions": ["t/#"]}`)
 		a.putQueue("fleeting", `{"subscriptions": ["t/#"], "durable": false}`)

@@ -71,7 +71,7 @@ func TestSecondBrokerOnAFolderIsRefused(t *testing.T) {
 }
 
 func TestAdminPasswordEndsOpenMode(t *testing.T) {
-	bothSpools(t, func(_ *testing.T, b *broker) {
+	everyBroker(t, func(_ *testing.T, b *broker) {
 		b.api().putQueue("open", `{}`)
 		b.stop()
 		b.env = []string{"SLUICE_ADMIN_PASSWORD=first"}
@@ -120,13 +120,13 @@ func (b *broker) reload() (logged string) {
 	b.signal(syscall.SIGHUP)
 	eventually(b.t, "the reload", func() bool {
 		logged = b.log()[before:]
-		return strings.Contains(logged, "reloaded")
+		return strings.Count(logged, "reloaded") >= len(b.processes())
 	})
 	return logged
 }
 
 func TestConfigFileAtStartAndOnHangup(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		const ops = "users:\n  - {name: ops, password: \"${OPS}\", admin: true}\n"
 		path := writeFile(t, "sluice.yaml", "max_message_size: 100\n"+ops+`  - {name: 17, password: 007}
 queues:

@@ -37,6 +37,8 @@ type collector struct {
 	// points holds the last value of each series, by name and then its labels' values.
 	points map[string]float64
 	kinds  map[string]string
+	// totals holds the last value of each counter, by instance and then series.
+	totals map[string]float64
 }
 
 type attributes map[string]string
@@ -66,7 +68,7 @@ type logRecord struct {
 // startCollector speaks gRPC to a broker on Redis, and HTTP to one on the embedded spool.
 func startCollector(t *testing.T, kind spoolKind) *collector {
 	t.Helper()
-	c := &collector{t: t, points: map[string]float64{}, kinds: map[string]string{}}
+	c := &collector{t: t, points: map[string]float64{}, totals: map[string]float64{}, kinds: map[string]string{}}
 	c.env = []string{"OTEL_BLRP_SCHEDULE_DELAY=20", "OTEL_METRIC_EXPORT_INTERVAL=200"}
 	if kind == embeddedSpool {
 		server := httptest.NewServer(c)
@@ -173,13 +175,14 @@ func (c *collector) takeMetrics(request *metricsservice.ExportMetricsServiceRequ
 	for _, source := range request.ResourceMetrics {
 		for _, scope := range source.ScopeMetrics {
 			for _, m := range scope.Metrics {
-				c.takeMetric(m)
+				c.takeMetric(attributesOf(source.Resource.Attributes)["service.instance.id"], m)
 			}
 		}
 	}
 }
 
-func (c *collector) takeMetric(m *otlpmetrics.Metric) {
+// takeMetric adds up the counters of all instances. A queue that moves may leave the same gauge at two.
+func (c *collector) takeMetric(instance string, m *otlpmetrics.Metric) {
 	kind := "gauge"
 	if m.GetSum().GetIsMonotonic() {
 		kind = "counter"
@@ -189,12 +192,22 @@ func (c *collector) takeMetric(m *otlpmetrics.Metric) {
 		for _, label := range p.Attributes {
 			series += " " + label.Value.GetStringValue()
 		}
-		c.points[series] = p.GetAsDouble()
+		if kind == "counter" {
+			c.count(instance, series, p.GetAsDouble())
+		} else {
+			c.points[series] = p.GetAsDouble()
+		}
 	}
 	for _, p := range m.GetHistogram().GetDataPoints() {
-		kind, c.points[m.Name] = "histogram", float64(p.Count)
+		kind = "histogram"
+		c.count(instance, m.Name, float64(p.Count))
 	}
 	c.kinds[m.Name] = kind + " " + m.Unit
+}
+
+func (c *collector) count(instance, series string, total float64) {
+	c.points[series] += total - c.totals[instance+" "+series]
+	c.totals[instance+" "+series] = total
 }
 
 // await waits until done, which may read the collector's fields, reports true.

@@ -33,8 +33,20 @@ func scrape(a api) map[string]float64 {
 	return points
 }
 
+// scrapeAll adds up what each of the broker's processes shows to a's user.
+func (b *broker) scrapeAll(a api) map[string]float64 {
+	a.t.Helper()
+	sums := map[string]float64{}
+	for _, p := range b.processes() {
+		for series, value := range scrape(p.as(a.user, a.password)) {
+			sums[series] += value
+		}
+	}
+	return sums
+}
+
 func TestMetricsAreTheSameOverOTLPAndForPrometheus(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, c := startObserved(t, kind, "OTEL_METRIC_EXPORT_INTERVAL=600000") // so that the stop's export is the only one
 		a, publisher, consumer := b.api(), dialRules(t, b, "device-1"), dialRules(t, b, "device-2")
 		a.putQueue("q", `{"subscriptions": ["t"], "max_messages": 4, "quota": 5000, "max_unacked": 1, "redelivery_delay": 0}`)
@@ -62,7 +74,7 @@ func TestMetricsAreTheSameOverOTLPAndForPrometheus(t *testing.T) {
 		a.ok("POST", "/v1/queues/tmp_device-1/messages", "x")
 		a.ok("POST", "/v1/topics/shared", "x")
 
-		scraped := scrape(a)
+		scraped := b.scrapeAll(a)
 		b.stop()
 		c.await("the last export", func() bool { return len(c.points) > 0 })
 		for _, want := range []struct {
@@ -83,7 +95,6 @@ func TestMetricsAreTheSameOverOTLPAndForPrometheus(t *testing.T) {
 			{"sluice.queue.enqueued $sessions", "_total", "counter {message}", 1},
 			{"sluice.publish.refused quota_exceeded", "_total", "counter {message}", 1},
 			{"sluice.mqtt.connects", "_total", "counter {connection}", 2},
-			{"sluice.spool.ready", "", "gauge ", 1},
 		} {
 			name, _, _ := strings.Cut(want.series, " ")
 			forPrometheus := strings.ReplaceAll(name, ".", "_") + want.suffix + want.series[len(name):]
@@ -100,6 +111,9 @@ func TestMetricsAreTheSameOverOTLPAndForPrometheus(t *testing.T) {
 			if scraped[series] <= 0 {
 				t.Errorf("%s is %v", series, scraped[series])
 			}
+		}
+		if ready := scraped["sluice_spool_ready"]; int(ready) != len(b.processes()) || c.points["sluice.spool.ready"] != 1 || c.kinds["sluice.spool.ready"] != "gauge " {
+			t.Errorf("the spool is ready at %v processes, and %v over OTLP", ready, c.points["sluice.spool.ready"])
 		}
 		if c.kinds["sluice.commit.duration"] != "histogram s" || c.points["sluice.commit.duration"] < scraped["sluice_commit_duration_seconds"] {
 			t.Errorf("the commits are the %s %v", c.kinds["sluice.commit.duration"], c.points["sluice.commit.duration"])

@@ -30,7 +30,7 @@ func traceparentOf(t *testing.T, p *packets.Publish) (trace, parent string) {
 }
 
 func TestOneTraceFollowsAMessageThroughARestartToItsDeathAndBack(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, c := startObserved(t, kind, "OTEL_SERVICE_NAME=depot", "OTEL_RESOURCE_ATTRIBUTES=site=north")
 		a := b.api()
 		a.putQueue("q", `{"subscriptions": ["orders/#"], "partitions": 1, "max_redeliveries": 1, "redelivery_delay": "20ms"}`)
@@ -87,7 +87,7 @@ func TestOneTraceFollowsAMessageThroughARestartToItsDeathAndBack(t *testing.T) {
 }
 
 func TestPublishersWithoutAContextGetATrace(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, c := startObserved(t, kind)
 		b.api().putQueue("q", `{"subscriptions": ["t"]}`)
 		consumer, watcher := dialRules(t, b, "worker"), dialRules(t, b, "watcher")
@@ -120,7 +120,7 @@ func TestPublishersWithoutAContextGetATrace(t *testing.T) {
 }
 
 func TestPushAttemptsAreParentsOfTheEndpointsSpans(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, c := startObserved(t, kind)
 		parents := make(chan string, 2)
 		sink := startPushSink(t, func(p pushed, _ http.Header) int {
@@ -146,7 +146,7 @@ func TestPushAttemptsAreParentsOfTheEndpointsSpans(t *testing.T) {
 }
 
 func TestATraceSaysWhyAMessageWentNowhere(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, c := startObserved(t, kind)
 		a, n := b.api(), 0
 		publish := func(topic string, status int, headers ...string) string {

@@ -34,7 +34,7 @@ func TestATenantsUsersWebhooksAndSessionsAreLimited(t *testing.T) {
 }
 
 func TestNoRevocationCanMakeACycleOfDeadQueues(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		admin, user := b.as("root", "pw"), b.as("user", "pw")
 		b.api().ok("PUT", "/v1/users/root", `{"admin": true, "password_hash": "`+cheapHash(t, "pw")+`"}`)
 		admin.ok("PUT", "/v1/users/user", `{"password": "pw", "create_queues": ["*"]}`)

@@ -11,14 +11,17 @@ import (
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
 )
 
+// hashOfPW is of the password "pw". The hash that an admin is given takes seconds under the race detector.
+const hashOfPW = "$6$c2FsdA==$oPeb5nMm4U4xiTpjSVruRPjXz2QaN/TSTSakuCiJtR8qzibNgZZ412rWVSMttxWmz05EMhOAaVT07opmzYU/tg=="
+
 // twoTenants gives acme, zeta and the users outside the tenants the same names for everything.
 const twoTenants = `
 tenants:
   - {name: acme}
 users:
-  - {name: root, password: pw, admin: true}
-  - {name: acme, password: pw, admin: true, tenant: acme}
-  - {name: zeta, password: pw, admin: true, tenant: zeta}
+  - {name: root, password_hash: "` + hashOfPW + `", admin: true}
+  - {name: acme, password_hash: "` + hashOfPW + `", admin: true, tenant: acme}
+  - {name: zeta, password_hash: "` + hashOfPW + `", admin: true, tenant: zeta}
 queues:
   - {name: in, subscriptions: ["t/#"], alerts: {depth: {raise: 1}}}
   - {name: acme/in, subscriptions: ["t/#"], alerts: {depth: {raise: 1}}}
@@ -30,7 +33,7 @@ webhooks:
 `
 
 func withTenants(t *testing.T, test func(t *testing.T, b *broker), args ...string) {
-	bothSpools(t, test, append(args, "--config", writeFile(t, "sluice.yaml", twoTenants))...)
+	everyBroker(t, test, append(args, "--config", writeFile(t, "sluice.yaml", twoTenants))...)
 }
 
 func loginAs(user string) mqtttest.Option { return mqtttest.Login(user, "pw") }
@@ -97,7 +100,7 @@ func TestTenantsShareNothingThroughAKill(t *testing.T) {
 		acme.ok("GET", "/v1/status", "").expectJSON("retained", "1")
 		root.ok("GET", "/v1/status", "").expectJSON("retained", "3")
 		root.ok("GET", "/v1/alerts", "").expectJSON("alerts.#", "3", `alerts.#(queue=="zeta/in").kind`, "depth")
-		if metrics := root.ok("GET", "/metrics", "").body; !strings.Contains(metrics, `"zeta/in"`) {
+		if b.scrapeAll(root)["sluice_queue_depth zeta/in"] != 4 {
 			t.Error("an operator's metrics lack a tenant's queue")
 		}
 
@@ -184,7 +187,7 @@ func TestTenantLimits(t *testing.T) {
 }
 
 func TestRetainedMessagesCountTowardsTheSpoolLimit(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		retain := func(topic string, size int) response {
 			return b.api().do("POST", "/v1/topics/"+topic, strings.Repeat("x", size), "Sluice-Retain: true")
 		}

@@ -191,24 +191,34 @@ func connectPaho3(b *broker, who party, into *journal) (link, error) {
 	return l, l.finish(l.client.Connect())
 }
 
+var errConnectionEnded = errors.New("the connection ended")
+
 func (l *paho3Link) finish(token paho3.Token) error {
 	select {
 	case <-token.Done():
 		return token.Error()
 	case <-l.lost():
-		return errors.New("the connection ended")
+		return errConnectionEnded
 	}
 }
 
 // send has all of the payloads in flight at once.
 func (l *paho3Link) send(topic string, payloads ...string) error {
-	var tokens []paho3.Token
-	for _, payload := range payloads {
-		tokens = append(tokens, l.client.Publish(topic, 1, false, payload))
-	}
-	for _, token := range tokens {
-		if err := l.finish(token); err != nil {
-			return err
+	// Publish blocks for 30 s if the connection ends under it.
+	tokens := make(chan paho3.Token, len(payloads))
+	go func() {
+		for _, payload := range payloads {
+			tokens <- l.client.Publish(topic, 1, false, payload)
+		}
+	}()
+	for range payloads {
+		select {
+		case token := <-tokens:
+			if err := l.finish(token); err != nil {
+				return err
+			}
+		case <-l.lost():
+			return errConnectionEnded
 		}
 	}
 	return nil

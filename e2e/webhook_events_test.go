@@ -46,7 +46,7 @@ func (a api) expectTopics(queue string, want ...string) {
 }
 
 func TestWebhookEventsAreKeptOnceWhereverTheyGo(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.ok("PUT", "/v1/webhooks/in", `{"verify": "token", "secret": "t0ken", "topic": "{query:to}/{query:then}"}`)
 		send := func(id, to string) response {
@@ -155,7 +155,7 @@ func TestWebhookLargeAndCompressedEvents(t *testing.T) {
 		return packed.String()
 	}
 	small, bomb := compress(3), compress(26<<20)
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.ok("PUT", "/v1/webhooks/gh", `{"verify": "github", "secret": "s"}`)
 		a.ok("POST", "/hooks/gh", large, signedByGitHub("s", "1", large)...)
@@ -174,7 +174,7 @@ func TestWebhookLargeAndCompressedEvents(t *testing.T) {
 }
 
 func TestWebhookCloudEvents(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("q", `{"subscriptions": ["ce/#"], "max_messages": 4}`)
 		a.ok("PUT", "/v1/webhooks/ce", `{"verify": "token", "secret": "t0ken", "topic": "ce/{ce:type}/{json:n}"}`)

@@ -37,7 +37,7 @@ func TestWebhooksAreForAdmins(t *testing.T) {
 }
 
 func TestWebhooksOfTheConfigFile(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		const kept = "webhooks:\n  - name: kept\n    verify: token\n    secret: \"${HOOK_TOKEN}\"\n"
 		file := writeFile(t, "sluice.yaml", kept+"  - {name: dropped, verify: token, secrets: [new, t0ken]}\n")
 		b := newBroker(t, kind, "--config", file)

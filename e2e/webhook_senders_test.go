@@ -96,7 +96,7 @@ func (a api) hookStats(name string) hookStats {
 }
 
 func TestWebhookSendersRotateAndRepeat(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		for scheme, sender := range hookSenders {
 			path, now := "/v1/webhooks/"+scheme, time.Now()
