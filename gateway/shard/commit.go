@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/spool"
@@ -17,6 +18,9 @@ const (
 	lazyDelay = int64(10 * time.Millisecond)
 	// maxYields is how often one commit lets others go first.
 	maxYields = 4
+	// A small commit after a pause, to a local disk that is quicker than the
+	// pause, is made by the loop itself. That spares a lone message two wake-ups.
+	quietTime, quietBytes = 700 * time.Microsecond, 8 << 10
 )
 
 // pending is a commit, and who waits for it.
@@ -54,6 +58,9 @@ type committer struct {
 	busy          bool
 	// stored numbers the last commit that is done.
 	stored uint64
+	// startedAt is when the last commit began, and lastTook how long it took.
+	startedAt int64
+	lastTook  atomic.Int64
 
 	shards   [spool.Shards]spool.Batch
 	batches  []*spool.Batch
@@ -69,23 +76,27 @@ func (c *committer) initCommits() {
 // commitAll is the committing goroutine.
 func (e *Engine) commitAll() {
 	for {
-		var batches []*spool.Batch
 		select {
-		case batches = <-e.requests:
+		case batches := <-e.requests:
+			e.store(batches)
 		case <-e.ctx.Done():
 			return
 		}
-		began := time.Now()
-		err := e.Patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches) })
-		if err != nil {
-			e.end(fmt.Errorf("committing to the spool: %w", err))
-			return
-		}
-		took := time.Since(began)
-		e.done <- struct{}{}
-		e.signal()
-		e.options.OnCommit(took)
 	}
+}
+
+func (e *Engine) store(batches []*spool.Batch) {
+	began := time.Now()
+	err := e.Patiently(func(ctx context.Context) error { return e.options.Spool.Commit(ctx, batches) })
+	if err != nil {
+		e.end(fmt.Errorf("committing to the spool: %w", err))
+		return
+	}
+	took := time.Since(began)
+	e.lastTook.Store(int64(took))
+	e.done <- struct{}{}
+	e.signal()
+	e.options.OnCommit(took)
 }
 
 // willFlush notes that a queue has changed.
@@ -177,6 +188,12 @@ func (e *Engine) commit() {
 	}
 	if e.busy = true; len(e.batches) == 0 {
 		e.committed()
+		return
+	}
+	quiet := e.node.Now-e.startedAt > int64(quietTime) && time.Duration(e.lastTook.Load()) < quietTime
+	if e.startedAt = e.node.Now; quiet && !e.options.Journal && writes.Bytes < quietBytes {
+		e.store(e.batches)
+		e.collect(false)
 		return
 	}
 	e.requests <- e.batches
