@@ -39,6 +39,9 @@ type broker struct {
 	// departures says that a node has left.
 	departures chan struct{}
 
+	// waiters are spare, by manner.
+	waiters [len(manners)]sync.Pool
+
 	alerts     alertBoard
 	undertake  undertaker
 	pushes     pushes

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"math/rand/v2"
 	"slices"
@@ -316,37 +315,6 @@ func (p *Publisher) complete(done []*Publication, a *audience) {
 	p.tenant.counters.count(done)
 	p.caller.b.tracePublishes(done)
 	p.done(done)
-}
-
-// Publish publishes in order, and returns once each publication is stored or
-// has its Err. If ctx ends, it stops waiting for room.
-func (c *Caller) Publish(ctx context.Context, publications ...*Publication) error {
-	return c.publishAndWait(ctx, Answered, publications)
-}
-
-func (c *Caller) publishAndWait(ctx context.Context, manner Manner, publications []*Publication) error {
-	if !c.b.engine.Ready() {
-		return shard.ErrUnavailable
-	}
-	if len(publications) == 0 {
-		return nil
-	}
-	finished, left := make(chan struct{}), len(publications)
-	p := c.NewPublisher(manner, func(done []*Publication) {
-		if left -= len(done); left == 0 {
-			close(finished)
-		}
-	})
-	if err := p.Publish(publications); err != nil {
-		return err
-	}
-	select {
-	case <-finished:
-	case <-ctx.Done():
-		p.Abandon()
-		<-finished
-	}
-	return nil
 }
 
 // counters count a tenant's publishes and connections since the broker started.

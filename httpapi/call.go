@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"context"
 	"net/http"
 	"net/url"
 	"slices"
@@ -96,13 +95,6 @@ func (c call) decode(target any) error {
 		return err
 	}
 	return wire.Decode(body, target)
-}
-
-// untilStop returns the context for a call that may wait.
-func (c call) untilStop() (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(c.r.Context())
-	release := context.AfterFunc(c.Stopping, cancel)
-	return ctx, func() { release(); cancel() }
 }
 
 // answer sends value, unless there is an error to return.

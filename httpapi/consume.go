@@ -1,6 +1,8 @@
 package httpapi
 
 import (
+	"context"
+
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
@@ -18,7 +20,7 @@ func (c call) receive() error {
 	if request.Max == nil {
 		request.Max = new(1)
 	}
-	ctx, release := c.untilStop()
+	ctx, release := context.WithCancel(c.r.Context())
 	defer release()
 	defer c.caller.Watch(func(error) { release() })()
 	deliveries, standby, err := c.caller.Receive(ctx, c.path("name"), gateway.Receive{

@@ -19,7 +19,8 @@ const (
 type refusalKey struct{}
 
 // NewServer holds a handler's clients to the limits of the door whose listeners it serves.
-func NewServer(handler http.Handler, door *ingress.Door, log *slog.Logger) *http.Server {
+// Calls that wait return once stopping ends.
+func NewServer(stopping context.Context, handler http.Handler, door *ingress.Door, log *slog.Logger) *http.Server {
 	// With HTTP/2, a limit on connections would not bound requests, nor a stalled reader show on its socket.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -28,7 +29,8 @@ func NewServer(handler http.Handler, door *ingress.Door, log *slog.Logger) *http
 		Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
 		// ReadTimeout ends with the body, so it spares a call that waits.
 		ReadHeaderTimeout: min(headerTimeout, timeout), ReadTimeout: timeout, IdleTimeout: 4 * timeout,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		BaseContext: func(net.Listener) context.Context { return stopping },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			if err := ingress.Refusal(conn); err != nil {
 				return context.WithValue(ctx, refusalKey{}, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/ingress"
 	"github.com/sluice/sluice/httpapi"
 	"github.com/sluice/sluice/spool"
 	"github.com/sluice/sluice/spool/embedded"
@@ -45,7 +46,9 @@ func serve(t *testing.T, store spool.Spool, err error) api {
 		t.Fatal(err)
 	}
 	stopping, stop := context.WithCancel(context.Background())
-	server := httptest.NewServer(httpapi.New(gw, httpapi.Options{Log: quiet, Version: "v1.2.3", Stopping: stopping}))
+	server := httptest.NewUnstartedServer(nil)
+	server.Config = httpapi.NewServer(stopping, httpapi.New(gw, httpapi.Options{Log: quiet, Version: "v1.2.3", Stopping: stopping}), &ingress.Door{}, quiet)
+	server.Start()
 	t.Cleanup(func() {
 		stop()
 		server.Close()

@@ -47,7 +47,6 @@ func (c call) importUsers() error {
 	if err != nil {
 		return err
 	}
-	ctx, release := c.untilStop()
-	defer release()
+	ctx := c.r.Context()
 	return c.answer(c.caller.ImportUsers(ctx, request.Users, request.Replace))
 }

@@ -61,7 +61,6 @@ func (c call) redrive() error {
 		}
 		redrive.IDs = append(redrive.IDs, id)
 	}
-	ctx, release := c.untilStop()
-	defer release()
+	ctx := c.r.Context()
 	return c.answer(c.caller.Redrive(ctx, c.path("name"), redrive))
 }

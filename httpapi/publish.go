@@ -57,8 +57,10 @@ func (c call) publishOne(topic string) (err error) {
 	if err = c.publish(publication); err != nil {
 		return err
 	}
-	result := c.resultOf(publication)
-	return c.answer(&result, publication.Err)
+	if publication.Err == nil {
+		wire.WritePublished(c.w, c.resultOf(publication))
+	}
+	return publication.Err
 }
 
 func (c call) readHeaders(m *wire.Message) error {
@@ -147,9 +149,7 @@ func (c call) publishBatch() error {
 }
 
 func (c call) publish(publications ...*gateway.Publication) error {
-	ctx, release := c.untilStop()
-	defer release()
-	return c.caller.Publish(ctx, publications...)
+	return c.caller.Publish(c.r.Context(), publications...)
 }
 
 func (c call) resultOf(p *gateway.Publication) wire.Published {

@@ -23,7 +23,7 @@ import (
 type Options struct {
 	Log     *slog.Logger
 	Version string
-	// Stopping ends when the process begins to stop: /readyz then fails, and calls that wait return.
+	// Stopping ends when the process begins to stop: /readyz then fails.
 	Stopping context.Context
 }
 

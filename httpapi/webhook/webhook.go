@@ -76,7 +76,7 @@ func receive(ctx context.Context, w http.ResponseWriter, in *request, target *ga
 		}
 		wire.WriteJSON(w, http.StatusOK, &answer)
 	default:
-		wire.WriteJSON(w, http.StatusOK, new(resultOf(events[0])))
+		wire.WritePublished(w, resultOf(events[0]))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"reflect"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -28,6 +29,19 @@ var (
 
 // WriteJSON answers a request with a value.
 func WriteJSON(w http.ResponseWriter, status int, value any) { write(w, status, jsonType, value) }
+
+// WritePublished is WriteJSON for the busiest answer. No id or queue name needs escaping.
+func WritePublished(w http.ResponseWriter, p Published) {
+	text := append(append(append(make([]byte, 0, 96), `{"id":"`...), p.ID...), `","queues":[`...)
+	for i, name := range p.Queues {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = append(append(append(text, '"'), name...), '"')
+	}
+	w.Header()["Content-Type"] = jsonType
+	_, _ = w.Write(append(strconv.AppendBool(append(text, `],"duplicate":`...), p.Duplicate), "}\n"...)) // as in write
+}
 
 func write(w http.ResponseWriter, status int, contentType []string, value any) {
 	w.Header()["Content-Type"] = contentType

@@ -92,7 +92,7 @@ func (l *listeners) serveHTTP(name string, address config.Address, handler http.
 		return explainListen(err, config.Listener{Name: name, Address: address})
 	}
 	l.note(name, listener.Addr())
-	server := httpapi.NewServer(handler, l.httpDoor, l.log)
+	server := httpapi.NewServer(l.stopping, handler, l.httpDoor, l.log)
 	server.TLSConfig = tlsConfig.Clone()
 	l.http = append(l.http, server)
 	serve := server.Serve
