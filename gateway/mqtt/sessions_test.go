@@ -224,6 +224,19 @@ func TestSessionQuota(t *testing.T) {
 	}, func(r *rig) { r.settings.SessionQuota = 1000 })
 }
 
+func TestSessionQuotaSparesAnExchangeThatHasBegun(t *testing.T) {
+	r := newRig(t, func(r *rig) { r.settings.SessionQuota = 1000 })
+	c, p := r.connect(4, "away", persistent).Subscribe("t", 2), r.connect(4, "p")
+	p.Publish("t", "begun", 2)
+	begun := c.Receive("begun")
+	r.lose(c, "away")
+	for i := range 10 {
+		p.Publish("t", strconv.Itoa(i)+strings.Repeat("x", 298), 2)
+	}
+	equal(t, "dropped", r.session("away").Stats.Dropped, 7)
+	equal(t, "[MQTT-4.3.3-7] the id", r.connect(4, "away", persistent).Receive("begun").PacketID, begun.PacketID)
+}
+
 func TestPacketIDsWrapAroundAnOpenMessage(t *testing.T) {
 	r := newRig(t)
 	c, p := r.connect(4, "c", persistent).Subscribe("t", 2), r.connect(4, "p")

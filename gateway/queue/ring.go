@@ -2,7 +2,7 @@ package queue
 
 import "github.com/tidwall/btree"
 
-// dropOldest removes the oldest message that is neither open nor dying.
+// dropOldest removes the oldest message that is neither open, dying, nor in a QoS 2 exchange.
 func (q *Queue) dropOldest() bool {
 	if q.ring == nil {
 		q.ring = btree.NewBTreeGOptions(ringsBefore, btree.Options{NoLocks: true})
@@ -22,7 +22,7 @@ func (q *Queue) dropOldest() bool {
 		case e == nil:
 		case e.Seq > from: // another track may have an older one
 			q.mayDrop(t, e.Seq)
-		case e.IsOpen():
+		case e.IsOpen(), e.Message.QoS == 2 && q.owed(e):
 			q.mayDrop(t, from+1)
 		default:
 			q.remove(t, e, overflowed)
