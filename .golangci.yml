@@ -114,6 +114,22 @@ linters:
             - github.com/sluice/sluice/partitions
             - github.com/sluice/sluice/spool$
             - github.com/sluice/sluice/observability
+        cluster:
+          files: ["${base-path}/gateway/cluster/**", "${base-path}/gateway/outbox/**", "${base-path}/gateway/retained/**", "!$test"]
+          list-mode: lax
+          deny: *upwards
+          allow:
+            - github.com/sluice/sluice/gateway/shard
+            - github.com/sluice/sluice/gateway/queue
+            - github.com/sluice/sluice/gateway/message
+            - github.com/sluice/sluice/topics
+            - github.com/sluice/sluice/spool$
+        protocols:
+          files: ["${base-path}/gateway/mqtt/**", "${base-path}/gateway/bridge/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/gateway/cluster, desc: "a protocol calls gateway, where rights are checked"}
+            - {pkg: github.com/sluice/sluice/gateway/shard, desc: "a protocol calls gateway, where rights are checked"}
+            - {pkg: github.com/sluice/sluice/spool, desc: "a protocol calls gateway, where rights are checked"}
         # The compiler keeps gateway from importing the protocols, since they import it.
         gateway:
           files: ["${base-path}/gateway/**", "!$test"]
