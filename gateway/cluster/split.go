@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -58,7 +59,7 @@ func (l *Line) split(batch []*shard.Publish, doubted int) {
 		}
 		if waits {
 			waitingSince = cmp.Or(waitingSince, time.Now())
-			n.pause(retryPause, nil)
+			n.pause(retryPause/2+rand.N(retryPause), nil) // so that two who contest the same room fall out of step
 		}
 	}
 	if err != nil {
@@ -151,6 +152,10 @@ func (n *Node) try(jobs []job) (*trial, error) {
 
 func (t *trial) add(r *routes, index int) {
 	j := t.jobs[index]
+	arrival := j.Arrival
+	if e := j.Event; e != nil { // a queue may have it before the ledger does
+		arrival.Dedup, arrival.DedupWindow = e.Key, e.Window
+	}
 	at := func(owner *Peer) *shard.Publish {
 		part := t.parts[owner]
 		if part == nil {
@@ -159,7 +164,7 @@ func (t *trial) add(r *routes, index int) {
 		}
 		if last := len(part.of) - 1; last < 0 || part.of[last] != index {
 			part.of = append(part.of, index)
-			part.publishes = append(part.publishes, &shard.Publish{Arrival: j.Arrival, Tenant: j.Tenant, Direct: j.Direct})
+			part.publishes = append(part.publishes, &shard.Publish{Arrival: arrival, Tenant: j.Tenant, Direct: j.Direct})
 		}
 		return part.publishes[len(part.of)-1]
 	}
@@ -220,8 +225,8 @@ func (t *trial) take(index int) (v verdict) {
 		}
 		f := part.findings[0]
 		part.of, part.findings = part.of[1:], part.findings[1:]
-		if f.Refusal != nil && (v.Refusal == nil || f.Verdict == queue.Never) {
-			v.Refusal, v.Verdict, v.By, v.refuser = f.Refusal, f.Verdict, f.By, part
+		if f.Refusal != nil && (v.Refusal == nil || v.Contested || f.Verdict == queue.Never) {
+			v.Refusal, v.Verdict, v.By, v.Contested, v.refuser = f.Refusal, f.Verdict, f.By, f.Contested, part
 		}
 		if f.Fresh {
 			v.holders = append(v.holders, part)
@@ -257,7 +262,7 @@ func (l *Line) decide(t *trial, waited time.Duration) (decided int, waits bool) 
 			continue
 		case v.refuser != nil && v.refuser.stale:
 			return i, false
-		case l.manner.Waits(waited, v.Verdict, v.Refusal):
+		case v.Contested || l.manner.Waits(waited, v.Verdict, v.Refusal):
 			return i, true
 		default:
 			if j.Err = v.Refusal; v.By != 0 {

@@ -49,6 +49,13 @@ func (q *Queue) Unreserve(size int64) {
 	q.reserved, q.reservedBytes = max(q.reserved-1, 0), max(q.reservedBytes-size, 0)
 }
 
+// OnlyReservationsBar reports whether an arrival does not fit, and would if no room were reserved.
+func (q *Queue) OnlyReservationsBar(a *Arrival) bool {
+	messages, bytes := q.own()
+	size := int64(a.Message.Size())
+	return !q.fits(a, size) && q.within(messages+1, bytes+size)
+}
+
 // taken is the room that is held or promised.
 func (q *Queue) taken() (messages, bytes int64) {
 	messages, bytes = q.own()

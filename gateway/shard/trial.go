@@ -21,12 +21,23 @@ type room struct {
 	size int64
 }
 
+func (r *reservation) count(in *slot) (rooms int64) {
+	for _, held := range r.rooms {
+		if held.in == in {
+			rooms++
+		}
+	}
+	return rooms
+}
+
 // Finding is what would become of a publish here.
 type Finding struct {
 	// Refusal, unless nil, comes with a Verdict and, if a queue is to blame, By.
 	Refusal error `cbor:"-"`
 	Verdict queue.Verdict
 	By      queue.ID
+	// Contested says that another trial holds the room that it lacks, so the refusal may not stand.
+	Contested bool
 	// Fresh says that a queue would store it, and Repeated that one has it already.
 	Fresh, Repeated bool
 	// Taken says that one of those is a named queue.
@@ -76,7 +87,7 @@ func (e *Engine) try(p *Publish, r *reservation) (f Finding) {
 	if no.err != nil || f.Known != (message.ID{}) {
 		f.Refusal, f.Verdict = no.err, no.verdict
 		if no.by != nil {
-			f.By = no.by.def.ID
+			f.By, f.Contested = no.by.def.ID, no.by.q.OnlyReservationsBar(&p.Arrival) && no.by.reserved > r.count(no.by)
 		}
 		return f
 	}
