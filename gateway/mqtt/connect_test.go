@@ -211,7 +211,7 @@ func TestClientThatNeverReads(t *testing.T) {
 }
 
 func TestShutdown(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["t"]}`)
 		consumer, publisher := r.connect(5, "consumer").Subscribe("$queue/q", 1), r.connect(5, "publisher")
 		flood(publisher, "t", 2)

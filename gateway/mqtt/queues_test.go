@@ -14,7 +14,7 @@ import (
 )
 
 func TestConsuming(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["w/+"], "partitions": 1, "redelivery_delay": 0}`)
 		c, p := r.connect(5, "c"), r.connect(5, "p")
 		equal(t, "QoS 0", c.Ask("$share/q/w/+", 0), 0x83)
@@ -48,7 +48,7 @@ func TestConsuming(t *testing.T) {
 }
 
 func TestLostConsumer(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["t"]}`)
 		first, p := r.connect(5, "first", window(2)).Subscribe("plain", 1).Subscribe("$queue/q", 1), r.connect(4, "p")
 		standby := r.connect(4, "standby").Subscribe("$queue/q", 1)
@@ -65,7 +65,7 @@ func TestLostConsumer(t *testing.T) {
 }
 
 func TestLateAcksInAnyOrder(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["t"]}`)
 		c := r.connect(4, "telegraf", persistent).Subscribe("$share/q/t", 1).Subscribe("t", 1)
 		flood(r.connect(4, "p"), "t", 1000)
@@ -97,7 +97,7 @@ func TestQoS0AndSelectiveConsumers(t *testing.T) {
 }
 
 func TestTooLargeForAConsumer(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["t"]}`)
 		c, p := r.connect(5, "c", maxPacket(200)).Subscribe("$queue/q", 1), r.connect(5, "p")
 		p.Publish("t", strings.Repeat("x", 200), 1)
@@ -123,7 +123,7 @@ func TestUnboundConsumerIsTold(t *testing.T) {
 }
 
 func TestRefusedMeansNowhere(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("full", `{"subscriptions": ["t"], "max_messages": 1}`)
 		p := r.connect(5, "p")
 		p.Publish("t", "fills", 1)
@@ -144,7 +144,7 @@ func TestRefusedMeansNowhere(t *testing.T) {
 }
 
 func TestDuplicatesReachNobody(t *testing.T) {
-	onBoth(t, func(_ *testing.T, r *rig) {
+	everywhere(t, func(_ *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["t"]}`)
 		c, p := r.connect(5, "c").Subscribe("t", 1), r.connect(5, "p")
 		for _, id := range []string{"a", "b", "a"} {
@@ -157,7 +157,7 @@ func TestDuplicatesReachNobody(t *testing.T) {
 }
 
 func TestWaitingPublisherStillPingsAndAcks(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["t"], "max_messages": 1}`)
 		c := r.connect(4, "c", persistent).Subscribe("$queue/q", 1).Subscribe("two", 2)
 		c.Publish("t", "first", 1)
@@ -187,7 +187,7 @@ func TestOldPublisherIsCutOffAtARefusal(t *testing.T) {
 }
 
 func TestRequestAndReply(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		asker := r.connect(5, "asker", as("alice"), persistent).Subscribe("$queue/tmp_1", 1)
 		worker := r.connect(5, "worker", as("bob"))
 		equal(t, "a queue that bob may not make", worker.Ask("$queue/other", 1), 0x87)

@@ -75,7 +75,7 @@ func TestRetainedArePacedNotDropped(t *testing.T) {
 
 func TestReplayGoesOnInTheNextConnection(t *testing.T) {
 	const n = 2000
-	onBoth(t, func(_ *testing.T, r *rig) {
+	everywhere(t, func(_ *testing.T, r *rig) {
 		r.retainMany(n)
 		r.connect(5, "c", persistent, window(10)).Subscribe("many/#", 1).Disconnect()
 		r.restart()

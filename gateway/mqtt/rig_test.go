@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -54,6 +55,15 @@ type rig struct {
 	server   *Server
 	admin    *gateway.Caller
 	log      logBook
+	// peers are further nodes on the same Redis. dials counts the connections, which go to each node in turn.
+	peers []*peer
+	dials atomic.Int64
+}
+
+type peer struct {
+	spool   spool.Spool
+	gateway *gateway.Gateway
+	server  *Server
 }
 
 type logBook struct {
@@ -73,16 +83,28 @@ func (l *logBook) String() string {
 	return l.text.String()
 }
 
-// onBoth runs a test on each spool. Each of setups may change the rig before it starts.
-func onBoth(t *testing.T, test func(*testing.T, *rig), setups ...func(*rig)) {
+// everywhere runs a test on each spool, and on three nodes. Each of setups may change the rig before it starts.
+func everywhere(t *testing.T, test func(*testing.T, *rig), setups ...func(*rig)) {
 	t.Parallel()
 	t.Run("embedded", func(t *testing.T) { test(t, newRig(t, setups...)) })
 	t.Run("redis", func(t *testing.T) {
 		t.Parallel()
-		s, err := redis.Open(t.Context(), redis.Options{URL: redistest.Start(t).URL(), Durability: spool.Strict, Log: slog.New(slog.DiscardHandler)})
-		must(t, err)
-		test(t, rigOn(t, s, setups))
+		test(t, rigOn(t, openRedis(t, redistest.Start(t)), setups))
 	})
+	t.Run("nodes", func(t *testing.T) {
+		t.Parallel()
+		server := redistest.Start(t)
+		peers := []*peer{{spool: openRedis(t, server)}, {spool: openRedis(t, server)}}
+		test(t, rigOn(t, openRedis(t, server), append([]func(*rig){func(r *rig) {
+			r.peers, r.settings.Node.Timeout = peers, 30*time.Second // Busy cores must not pass for a lost node.
+		}}, setups...)))
+	})
+}
+
+func openRedis(t *testing.T, server *redistest.Server) spool.Spool {
+	s, err := redis.Open(t.Context(), redis.Options{URL: server.URL(), Durability: spool.Strict, Log: slog.New(slog.DiscardHandler)})
+	must(t, err)
+	return s
 }
 
 // newRig is for what the spool has no part in.
@@ -104,6 +126,9 @@ func rigOn(t *testing.T, s spool.Spool, setups []func(*rig)) *rig {
 	r.start()
 	t.Cleanup(func() {
 		r.stop()
+		for _, p := range r.peers {
+			must(t, p.spool.Close())
+		}
 		if must(t, s.Close()); t.Failed() {
 			t.Logf("the log:\n%.8000s", r.log.String())
 		}
@@ -118,10 +143,20 @@ func (r *rig) start() {
 	r.server, err = Listen(r.gateway, r.options)
 	must(r.t, err)
 	r.admin = r.login("admin")
+	for _, p := range r.peers {
+		settings := r.settings
+		settings.Spool = p.spool
+		p.gateway, err = gateway.Start(r.t.Context(), settings)
+		must(r.t, err)
+		p.server, err = Listen(p.gateway, r.options)
+		must(r.t, err)
+	}
 }
 
-func (r *rig) login(user string) *gateway.Caller {
-	caller, err := r.gateway.Login(r.t.Context(), gateway.Credentials{User: user, Password: password})
+func (r *rig) login(user string) *gateway.Caller { return r.loginAt(r.gateway, user) }
+
+func (r *rig) loginAt(g *gateway.Gateway, user string) *gateway.Caller {
+	caller, err := g.Login(r.t.Context(), gateway.Credentials{User: user, Password: password})
 	must(r.t, err)
 	return caller
 }
@@ -130,6 +165,10 @@ func (r *rig) stop() {
 	ctx, cancel := context.WithTimeout(context.Background(), mqtttest.Patience)
 	defer cancel()
 	must(r.t, r.server.Shutdown(ctx))
+	for _, p := range r.peers {
+		must(r.t, p.server.Shutdown(ctx))
+		must(r.t, p.gateway.Close())
+	}
 	must(r.t, r.gateway.Close())
 }
 
@@ -140,7 +179,11 @@ func (r *rig) restart() {
 
 func (r *rig) dial(version byte) *client {
 	r.t.Helper()
-	return mqtttest.Dial(r.t, r.server.Addrs().TCP.String(), version)
+	server := r.server
+	if turn := int(r.dials.Add(1)) % (len(r.peers) + 1); turn > 0 {
+		server = r.peers[turn-1].server
+	}
+	return mqtttest.Dial(r.t, server.Addrs().TCP.String(), version)
 }
 
 func (r *rig) connect(version byte, id string, options ...option) *client {
@@ -178,7 +221,12 @@ func (r *rig) awaitDepth(name string, depth int64) {
 // session returns the zero value if there is none.
 func (r *rig) session(id string) gateway.ClientInfo {
 	r.t.Helper()
-	infos, err := r.admin.Clients()
+	return r.sessionAt(r.admin, id)
+}
+
+func (r *rig) sessionAt(admin *gateway.Caller, id string) gateway.ClientInfo {
+	r.t.Helper()
+	infos, err := admin.Clients()
 	must(r.t, err)
 	for _, info := range infos {
 		if info.ID == id {
@@ -188,11 +236,20 @@ func (r *rig) session(id string) gateway.ClientInfo {
 	return gateway.ClientInfo{}
 }
 
-// lose closes a connection without a word, and waits until the server knows.
+// lose closes a connection without a word, and waits until every node knows.
 func (r *rig) lose(c *client, id string) {
 	r.t.Helper()
 	must(r.t, c.Close())
-	eventually(r.t, id+" to be gone", func() bool { return !r.session(id).Connected })
+	admins := []*gateway.Caller{r.admin}
+	for _, p := range r.peers {
+		admins = append(admins, r.loginAt(p.gateway, "admin"))
+	}
+	for _, admin := range admins {
+		eventually(r.t, id+" to be gone", func() bool {
+			info := r.sessionAt(admin, id)
+			return !info.Connected && (!info.Persistent || !info.DisconnectedAt.IsZero())
+		})
+	}
 }
 
 // publish is a publish that does not come over MQTT.

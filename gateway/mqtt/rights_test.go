@@ -86,7 +86,7 @@ func TestRightsAtDelivery(t *testing.T) {
 }
 
 func TestRevocation(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["private"], "permission": "consume"}`)
 		p, consumer := r.connect(5, "p", as("admin")).Subscribe("from/+", 1), r.connect(5, "consumer", as("bob")).Subscribe("$queue/q", 1)
 		p.Publish("private", "needs no topic right", 1)
@@ -120,7 +120,7 @@ func TestRevocation(t *testing.T) {
 }
 
 func TestClients(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		a := r.connect(5, "a", as("alice"), persistent, mqtttest.Will("from/a", "dismissed", 0)).Subscribe("news/a", 1)
 		watcher, bob := r.connect(4, "watcher", as("admin")).Subscribe("from/+", 1), r.login("bob")
 		own, err := r.login("alice").Clients()

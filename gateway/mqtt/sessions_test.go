@@ -12,7 +12,7 @@ import (
 )
 
 func TestPersistentSession(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		c, p := r.connect(4, "c", persistent).Subscribe("t", 2).Subscribe("gone", 1), r.connect(4, "p")
 		equal(t, "[MQTT-3.2.2-3] a new session is present", c.Connack.SessionPresent, false)
 		c.Unsubscribe("gone")
@@ -51,7 +51,7 @@ func TestPersistentSession(t *testing.T) {
 }
 
 func TestExactlyOnceIn(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["t"]}`)
 		p := r.connect(5, "p", persistent).Subscribe("out", 2)
 		pk := p.Message("t", "m", 2)
@@ -99,7 +99,7 @@ func TestPubrecAheadOfTheResend(t *testing.T) {
 }
 
 func TestExpiry(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.connect(5, "ended", persistent).Disconnect(mqtttest.Expiry(0))
 		equal(t, "a session that DISCONNECT ended", r.session("ended").ID, "")
 		r.connect(5, "c", persistent).Subscribe("t", 1).Disconnect()
@@ -134,7 +134,7 @@ func TestExpiry(t *testing.T) {
 }
 
 func TestWhatWasSentDoesNotExpire(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		c, p := r.connect(5, "c", persistent, window(2)).Subscribe("t", 2), r.connect(5, "p")
 		p.Publish("t", "one", 1, ttl(3))
 		one := c.Receive("one")
@@ -153,7 +153,7 @@ func TestWhatWasSentDoesNotExpire(t *testing.T) {
 }
 
 func TestTakeover(t *testing.T) {
-	onBoth(t, func(_ *testing.T, r *rig) {
+	everywhere(t, func(_ *testing.T, r *rig) {
 		r.putQueue("q", `{"subscriptions": ["node/#"]}`)
 		old := r.connect(5, "node", persistent, mqtttest.Will("node/death", "death", 0))
 		old.Publish("node/data", "data", 0)
@@ -179,7 +179,7 @@ func TestTakeover(t *testing.T) {
 }
 
 func TestWills(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		watcher := r.connect(5, "watcher", persistent).Subscribe("will", 1)
 		will := func(payload string, delay uint32) option { return mqtttest.Will("will", payload, delay) }
 		r.connect(4, "a", will("[MQTT-3.14.4-3] withdrawn", 0)).Disconnect()
@@ -209,7 +209,7 @@ func TestWills(t *testing.T) {
 }
 
 func TestSessionQuota(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		r.connect(4, "away", persistent).Subscribe("t", 1).Disconnect()
 		p := r.connect(4, "p")
 		var payloads []string

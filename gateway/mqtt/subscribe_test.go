@@ -16,10 +16,10 @@ import (
 func eachSession(t *testing.T, test func(t *testing.T, r *rig, session option), setups ...func(*rig)) {
 	t.Parallel()
 	t.Run("clean", func(t *testing.T) {
-		onBoth(t, func(t *testing.T, r *rig) { test(t, r, func(*packet) {}) }, setups...)
+		everywhere(t, func(t *testing.T, r *rig) { test(t, r, func(*packet) {}) }, setups...)
 	})
 	t.Run("persistent", func(t *testing.T) {
-		onBoth(t, func(t *testing.T, r *rig) { test(t, r, persistent) }, setups...)
+		everywhere(t, func(t *testing.T, r *rig) { test(t, r, persistent) }, setups...)
 	})
 }
 
@@ -186,7 +186,7 @@ func TestMaximumPacketSize(t *testing.T) {
 }
 
 func TestSharedSubscriptions(t *testing.T) {
-	onBoth(t, func(t *testing.T, r *rig) {
+	everywhere(t, func(t *testing.T, r *rig) {
 		a, b, p := r.connect(5, "a", window(1)), r.connect(5, "b", window(1), persistent), r.connect(5, "p")
 		equal(t, "the QoS granted", a.Ask("$share/g/t", 2), 1)
 		b.Subscribe("$share/g/t", 1, subscriptionID(3))
