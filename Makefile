@@ -9,7 +9,7 @@ TEST_PROGRAMS := redis-server:redis-server mosquitto:mosquitto mosquitto_pub:mos
 # Where Debian puts mosquitto, and where "go install" puts programs.
 export PATH := $(PATH):/usr/sbin:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build test test-redis test-programs lint bench dist check-dist check-deployments
+.PHONY: build test test-redis test-redis-cluster test-programs lint bench dist check-dist check-deployments
 
 # One static binary, bin/sluice.
 build:
@@ -23,6 +23,10 @@ test: test-programs
 REDIS := redis-server
 test-redis:
 	SLUICE_TEST_NO_SKIP=1 SLUICE_TEST_REDIS=$(REDIS) go test -count=1 -parallel 6 ./spool/redis/...
+
+# The end-to-end tests, with their three nodes on a Redis Cluster.
+test-redis-cluster: test-programs
+	SLUICE_TEST_NO_SKIP=1 SLUICE_TEST_REDIS_CLUSTER=1 go test -count=1 -timeout 20m -skip '/^(embedded|redis)$$' ./e2e
 
 test-programs:
 	@missing=; \

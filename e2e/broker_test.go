@@ -24,7 +24,7 @@ type broker struct {
 	t *testing.T
 	// args and env, as NAME=VALUE, apply from the next start.
 	args, env []string
-	// data is the embedded spool's folder; redis is nil on that spool.
+	// data is the embedded spool's folder; redis is nil on that spool, and for a trio.
 	data  string
 	redis *redistest.Server
 	// The addresses, as HOST:PORT, stay the same through restarts. The last
@@ -181,12 +181,14 @@ func (b *broker) processes() []*broker {
 	return []*broker{b}
 }
 
-// started reports whether there is a run that nobody has waited for.
-func (b *broker) started() bool { return b.processes()[0].cmd != nil }
+// started returns the processes that have a run which nobody has waited for.
+func (b *broker) started() []*broker {
+	return slices.DeleteFunc(slices.Clone(b.processes()), func(p *broker) bool { return p.cmd == nil })
+}
 
 func (b *broker) signal(signal syscall.Signal) {
 	b.t.Helper()
-	for _, p := range b.processes() {
+	for _, p := range b.started() {
 		if err := p.cmd.Process.Signal(signal); err != nil {
 			b.t.Errorf("sending sluice the signal %q: %v", signal, err)
 		}
@@ -196,7 +198,7 @@ func (b *broker) signal(signal syscall.Signal) {
 // wait returns the first exit code that is not 0. It is -1 after a kill.
 func (b *broker) wait() (code int) {
 	b.t.Helper()
-	for _, p := range b.processes() {
+	for _, p := range b.started() {
 		code = cmp.Or(code, p.waitForProcess())
 	}
 	return code
@@ -238,9 +240,7 @@ func (b *broker) kill() {
 // restart is kill -9, if the broker is running, and then start.
 func (b *broker) restart() {
 	b.t.Helper()
-	if b.started() {
-		b.kill()
-	}
+	b.kill()
 	b.start()
 }
 
@@ -256,9 +256,7 @@ func (b *broker) awaitLog(text string) {
 var crashReport = regexp.MustCompile(`WARNING: DATA RACE|(?m)^panic: |^fatal error: |http: panic serving`)
 
 func (b *broker) end() {
-	if b.started() {
-		b.stop()
-	}
+	b.stop()
 	log := b.log()
 	if at := crashReport.FindStringIndex(log); at != nil {
 		b.t.Errorf("sluice crashed or raced:\n%.12000s", log[at[0]:])

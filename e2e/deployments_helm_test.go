@@ -33,6 +33,7 @@ config:
 
 // TestTheChartsPodRuns starts the binary with what the pod would give it.
 func TestTheChartsPodRuns(t *testing.T) {
+	// A pod is one process.
 	eachSpool(t, func(t *testing.T, kind spoolKind) {
 		args, workload := []string{"-f", writeFile(t, "values.yaml", chartValues), "--set-file", "monitoring.alerts=../deployments/monitoring/alerts.yaml",
 			"--set-file", "monitoring.dashboard=../deployments/monitoring/dashboard.json"}, "StatefulSet"

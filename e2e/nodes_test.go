@@ -65,15 +65,27 @@ func awaitSpread(t *testing.T, nodes ...*broker) {
 
 func (b *broker) shards() []int {
 	b.t.Helper()
-	nodes := b.api().nodes()
+	return b.api().ownShards()
+}
+
+// ownShards returns those of the node that answers.
+func (a api) ownShards() []int {
+	a.t.Helper()
+	nodes := a.nodes()
 	return nodes[slices.IndexFunc(nodes, func(n node) bool { return n.Self })].Shards
 }
 
 // nameOn returns a name, for a queue or a client, whose shard b runs now.
 func (b *broker) nameOn(prefix string) string {
 	b.t.Helper()
-	for i, shards := 0, b.shards(); ; i++ {
-		if name := fmt.Sprint(prefix, i); slices.Contains(shards, int(shard.Of(name))) {
+	return b.api().nameHere(prefix + "%d")
+}
+
+// nameHere is nameOn for the node that answers, with a format that takes a number.
+func (a api) nameHere(format string) string {
+	a.t.Helper()
+	for i, shards := 0, a.ownShards(); ; i++ {
+		if name := fmt.Sprintf(format, i); slices.Contains(shards, int(shard.Of(name))) {
 			return name
 		}
 	}

@@ -3,12 +3,11 @@ package e2e
 import (
 	"io"
 	"net"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"testing"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/spool/redis/redistest"
 	"github.com/sluice/sluice/spool/spooltest"
@@ -25,15 +24,29 @@ type trio struct {
 // makeTrio puts three nodes, not yet started, behind b's addresses.
 func (b *broker) makeTrio() {
 	b.t.Helper()
-	b.redis = redistest.Start(b.t)
-	b.trio = &trio{t: b.t, primaries: []*redistest.Server{b.redis}}
-	b.args = append([]string{"--redis", b.redis.URL()}, unhurried...)
+	b.trio = &trio{t: b.t}
+	b.args = append([]string{"--redis", b.trio.startRedis()}, unhurried...)
 	var mqtt, http []string
 	for range 3 {
 		n := &broker{t: b.t, mqtt: freeAddress(b.t), http: freeAddress(b.t), output: output{merged: &b.output}}
 		b.trio.nodes, mqtt, http = append(b.trio.nodes, n), append(mqtt, n.mqtt), append(http, n.http)
 	}
 	b.mqtt, b.http = balance(b.t, mqtt), balance(b.t, http)
+}
+
+// startRedis runs one server or, if SLUICE_TEST_REDIS_CLUSTER is set, a Redis Cluster, and returns its URL.
+func (tr *trio) startRedis() string {
+	tr.t.Helper()
+	if os.Getenv("SLUICE_TEST_REDIS_CLUSTER") == "" {
+		tr.primaries = []*redistest.Server{redistest.Start(tr.t)}
+		return tr.primaries[0].URL()
+	}
+	// Busy cores must not pass for a failed primary.
+	cluster := redistest.StartCluster(tr.t, 0, "--cluster-node-timeout", "30000")
+	for _, n := range cluster.Nodes {
+		tr.primaries = append(tr.primaries, n.Server)
+	}
+	return cluster.URL()
 }
 
 var shardCount = regexp.MustCompile(`this node has \w+ shards.*now(?:=|":)(\d+)`)
@@ -66,15 +79,13 @@ func (b *broker) startTrio() {
 func (tr *trio) lapse() {
 	tr.t.Helper()
 	for _, server := range tr.primaries {
-		client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 		for _, pattern := range []string{"*:#roster", "*:#lease"} {
-			keys, err := client.Keys(tr.t.Context(), pattern).Result()
+			keys, err := server.Do("KEYS", pattern).StringSlice()
 			spooltest.Must(tr.t, err)
 			for _, key := range keys {
-				spooltest.Must(tr.t, client.Del(tr.t.Context(), key).Err())
+				server.Must("DEL", key)
 			}
 		}
-		client.Close()
 	}
 }
 
