@@ -44,6 +44,11 @@ func (c *Client) Ready(ctx context.Context) (wire.Health, error) {
 	return call[wire.Health](ctx, c, http.MethodGet, "/readyz", nil)
 }
 
+// Nodes lists the nodes of the cluster.
+func (c *Client) Nodes(ctx context.Context) (wire.Nodes, error) {
+	return call[wire.Nodes](ctx, c, http.MethodGet, "/v1/nodes", nil)
+}
+
 // Clients lists MQTT clients and stored sessions.
 func (c *Client) Clients(ctx context.Context) (wire.Clients, error) {
 	return call[wire.Clients](ctx, c, http.MethodGet, "/v1/clients", nil)

@@ -16,7 +16,7 @@ func clientsCommand() *cobra.Command {
 		RunE: run(func(s *session, _ []string) error {
 			answer, err := s.api.Clients(s.ctx)
 			return s.show(answer, err, func() {
-				list(s.output, answer.Clients, "No clients.", "ID,USER,STATE,SINCE,PERSISTENT,MQTT,ADDRESS,WAITING,SUBSCRIPTIONS", clientRow)
+				list(s.output, answer.Clients, "No clients.", "ID,USER,STATE,SINCE,PERSISTENT,MQTT,ADDRESS,NODE,WAITING,SUBSCRIPTIONS", clientRow)
 			})
 		}),
 	}
@@ -29,7 +29,7 @@ func clientRow(c gateway.ClientInfo) []any {
 	if c.Connected {
 		state, since = "online", c.ConnectedAt
 	}
-	return []any{shorten(c.ID, 100), c.User, state, since, c.Persistent, c.Protocol, c.Address, c.Stats.Depth, shorten(cell(c.Subscriptions), 60)}
+	return []any{shorten(c.ID, 100), c.User, state, since, c.Persistent, c.Protocol, c.Address, c.Node, c.Stats.Depth, shorten(cell(c.Subscriptions), 60)}
 }
 
 func disconnectClient() *cobra.Command {

@@ -6,6 +6,7 @@ import { bridgesPage } from './pages/bridges.js';
 import { clientsPage } from './pages/clients.js';
 import { loginPage } from './pages/login.js';
 import { newQueuePage } from './pages/new-queue.js';
+import { nodesPage } from './pages/nodes.js';
 import { overviewPage } from './pages/overview.js';
 import { publishPage } from './pages/publish.js';
 import { queuePage } from './pages/queue.js';
@@ -28,6 +29,7 @@ const pages = new Map([
   ['bridges', { title: 'Bridges', listed: true, forOperators: true, open: bridgesPage }],
   ['users', { title: 'Users', listed: true, forAdmins: true, open: usersPage }],
   ['tenants', { title: 'Tenants', listed: true, forOperators: true, open: tenantsPage }],
+  ['nodes', { title: 'Nodes', listed: true, forOperators: true, open: nodesPage }],
 ]);
 
 const main = document.getElementById('page');

@@ -24,6 +24,7 @@ const columns = [
   { title: 'State', compare: byText((c) => `${c.connected ? 'a' : 'b'}${changedAt(c)}`), cell: state },
   { title: 'User', kind: 'extra', compare: byText((c) => c.user ?? ''), cell: (c) => c.user ?? none() },
   { title: 'Address', kind: 'extra', cell: (c) => c.address ?? none() },
+  { title: 'Node', kind: 'extra', compare: byText((c) => c.node ?? ''), cell: (c) => c.node ?? none(), when: (c) => c.node },
   { title: 'MQTT', kind: 'extra', cell: (c) => c.protocol ?? none() },
   { title: 'Session', kind: 'extra', cell: (c) => (c.persistent ? 'stored' : none('clean')) },
   { title: 'Subscriptions', kind: 'wide.extra', cell: (c) => chips(c.subscriptions) },
@@ -56,7 +57,7 @@ function actions(clients, done) {
 export async function clientsPage({ signal }) {
   const clients = list({
     noun: 'client', columns, key: (c) => c.id, empty: noClients,
-    text: (c) => [c.id, c.user, c.address, c.connected ? 'connected' : 'away', ...c.subscriptions].join(' '),
+    text: (c) => [c.id, c.user, c.address, c.node, c.connected ? 'connected' : 'away', ...c.subscriptions].join(' '),
     actions, changed: () => refresh(),
   });
   const { banner, refresh } = await live(signal, async () => clients.show((await get('v1/clients', signal)).clients));

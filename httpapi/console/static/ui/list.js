@@ -12,7 +12,8 @@ const pageSize = 50;
 export const by = (figure) => (a, b) => (figure(b) ?? 0) - (figure(a) ?? 0) || 0;
 export const byText = (text) => (a, b) => (text(a) < text(b) ? -1 : text(a) > text(b) ? 1 : 0);
 
-// list takes the columns of a table, those with a compare(a, b) being sortable.
+// list takes the columns of a table, those with a compare(a, b) being sortable,
+// and those with a when(row) shown only if some row meets it.
 // text(row) is what the filter searches, and actions(rows, done), if given, makes rows selectable;
 // done clears the selection and calls changed.
 export function list({ noun, columns, key, text, empty, actions, changed, sortedBy = columns[0].title }) {
@@ -89,7 +90,7 @@ export function list({ noun, columns, key, text, empty, actions, changed, sorted
     if (rows.length === 0) return update(body, empty());
     if (shown.length === 0) return update(body, emptyState(`No ${noun} matches the filter`));
     const visible = shown.slice((page - 1) * pageSize, page * pageSize);
-    update(body, table(columns.map(sortable), visible, { key, selection }), pages > 1 && pager(pages));
+    update(body, table(columns.filter((c) => !c.when || rows.some(c.when)).map(sortable), visible, { key, selection }), pages > 1 && pager(pages));
   }
 
   return {
