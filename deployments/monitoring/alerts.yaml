@@ -129,3 +129,28 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} waits {{ $value | humanizeDuration }} for {{ $labels.sluice_peer }}"
           description: Publishes that cross between them wait as long. Look at the network, and at the load on both.
+
+  - name: sluice-bridges
+    rules:
+      - alert: SluiceBridgeDown
+        expr: max by (job, sluice_bridge) (sluice_bridge_healthy) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The bridge {{ $labels.sluice_bridge }} has no connection, or is refused
+          description: Its outbound messages wait in their queue. /v1/bridges gives the reason.
+
+      - alert: SluiceBridgeBehind
+        expr: max by (job, sluice_bridge, messaging_destination_name) (sluice_bridge_lag_age_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.messaging_destination_name }} is {{ $value | humanizeDuration }} behind over {{ $labels.sluice_bridge }}"
+          description: The other broker or the standby lacks that much, which the loss of this site would cost. Look at the link, and at the room there.
+
+      - alert: SluiceBridgeRefusing
+        expr: sum by (job, sluice_bridge) (increase(sluice_bridge_refused_total[10m]) + increase(sluice_bridge_dropped_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Messages over {{ $labels.sluice_bridge }} are refused there, or dropped here
+          description: Read the log for the reason, and compare the rights and size limits of both sides.

@@ -24,6 +24,8 @@ tests:
       - {series: 'sluice_cluster_nodes{job="sluice", instance="a"}', values: 1x20 2x9}
       - {series: 'sluice_cluster_nodes{job="sluice", instance="b"}', values: _x20 2x10}
       - {series: 'sluice_cluster_unowned_shards{job="sluice", instance="a"}', values: 0x19 32 0x9}
+      - {series: 'sluice_bridge_healthy{job="sluice", instance="a", sluice_bridge="up"}', values: 1x9 0x1 1x18}
+      - {series: 'sluice_bridge_lag_age_seconds{job="sluice", instance="a", sluice_bridge="up", messaging_destination_name="q"}', values: 0x9 60 120 0x18}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 12m, exp_samples: []}
       - {expr: ALERTS, eval_time: 30m, exp_samples: []}
@@ -53,6 +55,10 @@ tests:
       - {series: 'sluice_cluster_nodes{job="sluice", instance="c"}', values: 1x30}
       - {series: 'sluice_cluster_unowned_shards{job="sluice", instance="a"}', values: 32x30}
       - {series: 'sluice_cluster_peer_round_trip_seconds{job="sluice", instance="a", sluice_peer="c"}', values: 0.5x30}
+      - {series: 'sluice_bridge_healthy{job="sluice", instance="a", sluice_bridge="up"}', values: 0x30}
+      - {series: 'sluice_bridge_lag_age_seconds{job="sluice", instance="a", sluice_bridge="up", messaging_destination_name="q"}', values: 0+60x30}
+      - {series: 'sluice_bridge_refused_total{job="sluice", instance="a", sluice_bridge="up"}', values: 0x30}
+      - {series: 'sluice_bridge_dropped_total{job="sluice", instance="a", sluice_bridge="up"}', values: 0+1x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -71,3 +77,6 @@ tests:
           - {labels: '{alertname="SluiceShardsUnowned"}', value: 1}
           - {labels: '{alertname="SluiceNodesApart"}', value: 1}
           - {labels: '{alertname="SluiceLinkSlow"}', value: 1}
+          - {labels: '{alertname="SluiceBridgeDown"}', value: 1}
+          - {labels: '{alertname="SluiceBridgeBehind"}', value: 1}
+          - {labels: '{alertname="SluiceBridgeRefusing"}', value: 1}
