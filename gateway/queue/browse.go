@@ -21,7 +21,10 @@ func (q *Queue) Browse(b Browse) Page {
 		through = b.Through
 	}
 	if b.History {
-		from, through = max(from, b.ID.Stamp), cmp.Or(b.Through, store.End)
+		if q.history != nil {
+			page.Newest = q.history.log.Last()
+		}
+		from, through = max(from, b.ID.Stamp), cmp.Or(b.Through, page.Newest)
 	} else if b.ID != (message.ID{}) { // a message lies at its own stamp, unless it was moved or came from another node
 		from, through = max(from, b.ID.Stamp), min(through, max(b.ID.Stamp, min(q.restamped, b.ID.Stamp+q.drift)))
 	}

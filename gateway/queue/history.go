@@ -63,7 +63,7 @@ func (h *Holdings) History() int64 { return h.history }
 // returns the queues that must run to keep to it.
 func (n *Node) LimitHistory(room int64) iter.Seq[ID] {
 	n.historyRoom = room
-	if n.history <= max(room, 0) {
+	if !n.crowded(room) {
 		return noQueues
 	}
 	return maps.Keys(n.keepers)
@@ -71,14 +71,30 @@ func (n *Node) LimitHistory(room int64) iter.Seq[ID] {
 
 func noQueues(func(ID) bool) {}
 
-// historyShare is how much of own may stay while the histories of h have that
-// much room. All give up the same part, and a little more, so that it is seldom.
-func (h *Holdings) historyShare(own, room int64) int64 {
-	const filled = 0.95
-	if h.history <= room {
+// crowded reports whether the histories exceed room. The copies of a replay
+// have taken some of that, but must not push out what it has yet to send.
+func (h *Holdings) crowded(room int64) bool { return h.history > 0 && h.history-h.copies > room }
+
+// historyShare is how much of q's history may stay while those of h have that much
+// room. All give up the same part and, so that it is seldom, a little more.
+func (q *Queue) historyShare(h *Holdings, room int64) int64 {
+	if !h.crowded(room) {
 		return math.MaxInt64
 	}
-	return int64(float64(own) * filled * float64(max(room, 0)) / float64(h.history))
+	part := float64(max(room+h.copies, 0)) / float64(h.history)
+	if !q.replay.feeds() {
+		part *= 0.95
+	}
+	return int64(part * float64(q.historyFootprint))
+}
+
+func (q *Queue) tenantRoom() int64 {
+	if t := q.Tenant; t != nil {
+		if limit := t.Limit.Load(); limit > 0 {
+			return limit - t.Held()
+		}
+	}
+	return math.MaxInt64
 }
 
 // trimHistory removes what is too old, or has to give way.
@@ -86,9 +102,9 @@ func (q *Queue) trimHistory() {
 	if q.historyFootprint == 0 {
 		return
 	}
-	share := q.env.historyShare(q.historyFootprint, q.env.historyRoom)
-	if t := q.Tenant; t != nil && t.Limit.Load() > 0 {
-		share = min(share, t.historyShare(q.historyFootprint, t.Limit.Load()-t.Held()))
+	share := q.historyShare(&q.env.Holdings, q.env.historyRoom)
+	if q.Tenant != nil {
+		share = min(share, q.historyShare(&q.Tenant.Holdings, q.tenantRoom()))
 	}
 	_, own := q.own()
 	log, room, cutoff := q.history.log, int64(q.Settings.Quota)-own, q.historyStart()
@@ -126,6 +142,7 @@ func (q *Queue) dropHistory() {
 }
 
 func (q *Queue) releaseHistory() {
+	q.countCopies(-q.copies.count, -q.copies.bytes)
 	if q.replay.feeds() {
 		q.replay.order.Release()
 	}

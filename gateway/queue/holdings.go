@@ -10,7 +10,7 @@ type Holdings struct {
 	// Outside is the [Footprint] of the retained messages, and of other nodes' queues. Any goroutine may change it.
 	Outside atomic.Int64
 
-	held, sessionBytes, sessionsHolding, history int64
+	held, sessionBytes, sessionsHolding, history, copies int64
 }
 
 // Queued is the [Footprint] of the messages in this node's queues.

@@ -298,6 +298,7 @@ func (q *Queue) Purge() int64 {
 	q.totals.Discarded += count
 	q.tally.Removed[purged] += count
 	q.account(-q.depth, -q.bytes)
+	q.countCopies(-q.copies.count, -q.copies.bytes)
 	q.open, q.openBytes, q.copies = 0, 0, copies{}
 	q.endReplay()
 	for _, id := range slices.Sorted(maps.Keys(q.tracks)) {

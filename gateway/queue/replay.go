@@ -213,12 +213,22 @@ func (q *Queue) feedReplay() {
 	}
 }
 
+func (q *Queue) countCopies(messages, bytes int64) {
+	q.copies.count += messages
+	q.copies.bytes += bytes
+	q.env.copies += Footprint(messages, bytes)
+	if q.Tenant != nil {
+		q.Tenant.copies += Footprint(messages, bytes)
+	}
+}
+
 // wantsCopy keeps the copies to what the cache holds. While some have failed,
 // their keys may fill that, and others need more.
 func (q *Queue) wantsCopy() bool {
 	c, limits := &q.copies, &q.env.Limits
 	few := c.count < int64(4*limits.Effort) && c.bytes <= int64(limits.CacheBytes/4)
-	return c.bytes <= int64(q.Settings.Quota/4) && (few || len(q.resting) > 0)
+	room := min(int64(q.Settings.Quota), q.env.historyRoom, q.tenantRoom())
+	return c.count == 0 || Footprint(c.count, c.bytes) <= room/4 && (few || len(q.resting) > 0)
 }
 
 // lanesOf returns those of p's lanes that may deliver.

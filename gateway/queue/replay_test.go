@@ -84,9 +84,7 @@ func TestHistoryGivesWay(t *testing.T) {
 		if s := r.q.Stats(false); s.History != 2 || s.Depth != 2 || tenant.Held() != Footprint(2, 2*size) {
 			t.Errorf("%s: got %+v", name, s)
 		}
-		if got := r.browse(Browse{History: true, Limit: 9}); string(got[0].Message.Payload) != "c" {
-			t.Errorf("%s: the oldest is %s", name, got[0].Message.Payload)
-		}
+		r.replayed(t, 0, "c", "d", "e", "f")
 	}
 }
 
@@ -174,7 +172,7 @@ func (s *replaySim) play() {
 	s.q = nil
 	s.flush()
 	s.commit()
-	if left := s.disk.contents(); left != nil || s.node.history != 0 {
+	if left := s.disk.contents(); left != nil || s.node.history != 0 || s.node.copies != 0 {
 		s.t.Fatalf("a dropped queue left %v", left)
 	}
 }

@@ -146,8 +146,7 @@ func (q *Queue) restoreTrack(log *store.Log) {
 	q.addTrack(t)
 	q.account(log.Count(), log.Bytes())
 	if t.replays() {
-		q.copies.count += log.Count()
-		q.copies.bytes += log.Bytes()
+		q.countCopies(log.Count(), log.Bytes())
 	}
 	q.dying = q.dying || t.role == limbo && log.Count() > 0
 }
@@ -226,8 +225,7 @@ func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
 	}
 	at := q.positionOf(t, &e)
 	if t.replays() {
-		q.copies.count++
-		q.copies.bytes += int64(e.Size)
+		q.countCopies(1, int64(e.Size))
 		q.copies.newest = seq
 	} else if t.role == lane && q.Settings.Type == LastValue {
 		q.replaceValue(t, &e)
@@ -257,8 +255,7 @@ func (q *Queue) take(t *track, e *store.Entry) {
 		return
 	}
 	if t.replays() {
-		q.copies.count--
-		q.copies.bytes -= int64(e.Size)
+		q.countCopies(-1, -int64(e.Size))
 	} else if q.Settings.Type == LastValue && !e.Replaced() {
 		q.values().Delete(q.valueKey(e.Message))
 	}
