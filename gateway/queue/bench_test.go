@@ -33,6 +33,7 @@ var loads = []load{
 	{name: "grouped-few-keys", settings: `{"access": "grouped"}`, consumers: 4, keys: 50},
 	{name: "priority", settings: `{"type": "priority"}`, consumers: 1, shape: func(a *Arrival, n int) { _ = a.Message.SetPriority(strconv.Itoa(n % 10)) }},
 	{name: "sorted", settings: `{"type": "sorted", "sort_key": "client"}`, consumers: 1, shape: func(a *Arrival, n int) { a.Message.Client = strconv.Itoa(scatter(n)) }},
+	{name: "retention", settings: `{"retention": "1s"}`, consumers: 1},
 	{name: "sorted-grouped", settings: `{"type": "sorted", "sort_key": "client", "access": "grouped"}`, consumers: 1, keys: 50, shape: func(a *Arrival, n int) { a.Message.Client = strconv.Itoa(scatter(n)) }},
 	{name: "last-value", settings: `{"type": "last-value", "last_value_key": "client"}`, consumers: 1, shape: func(a *Arrival, n int) { a.Message.Client = strconv.Itoa(n) }},
 	{name: "ttl", settings: `{"max_ttl": "1h"}`, consumers: 1},

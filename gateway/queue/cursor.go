@@ -17,6 +17,8 @@ type cursor struct {
 	again *btree.BTreeG[position]
 	// starved are lines that must be refilled before they can go on.
 	starved []*line
+	// floor, in a run, has a rank no higher than that of the next message to send.
+	floor position
 }
 
 func (t *track) cursorOf(a *audience) *cursor {
@@ -36,24 +38,27 @@ func (t *track) cursorOf(a *audience) *cursor {
 func (q *Queue) requeue(t *track, at position) {
 	limit := q.env.MaxParked / (len(q.layout().partitions) + len(t.cursors))
 	for _, c := range t.cursors {
-		c.requeue(at, limit)
+		t.requeue(c, at, limit)
 	}
 	if t.order == nil {
 		limit = math.MaxInt // it gets back only what was open, resting or first in line
 	}
-	t.cursor.requeue(at, limit)
+	t.requeue(&t.cursor, at, limit)
 	q.offer(t.partition)
 }
 
 // requeue remembers up to limit positions. Past that, the cursor goes back to the first.
-func (c *cursor) requeue(at position, limit int) {
+func (t *track) requeue(c *cursor, at position, limit int) {
 	if c.passed.before(at) {
 		return
 	}
 	if c.again == nil {
 		c.again = btree.NewBTreeGOptions(position.before, btree.Options{NoLocks: true})
 	}
-	c.again.Set(at)
+	if _, known := c.again.Set(at); known {
+		return
+	}
+	t.rewind(c)
 	if c.again.Len() > limit {
 		first, _ := c.again.Min()
 		c.passed, c.again = first.previous(), nil
@@ -83,27 +88,49 @@ func (c *candidate) pass() {
 // next finds what an audience should be sent from a partition. It gives up
 // early when the queue is tired.
 func (q *Queue) next(a *audience, p *partition) (candidate, bool) {
-	for _, t := range q.lanesOf(p) {
-		c := candidate{track: t, cursor: t.cursorOf(a)}
-		for {
-			if q.env.Tired() {
-				return c, false
-			}
-			if len(c.cursor.starved) > 0 {
-				q.refill(c.track)
-				continue
-			}
-			if !q.peek(&c) {
-				break
-			}
-			q.env.Spend()
-			if c.entry != nil && q.sendable(a, &c) {
-				return c, true
-			}
-			c.pass()
+	lanes := q.lanesOf(p)
+	p.waiting = false
+	if q.runs > 0 {
+		if others, runs := runsOf(lanes); len(runs) > 0 {
+			return q.nextMerged(a, p, others, runs)
+		}
+	}
+	for _, t := range lanes {
+		if c, end := q.nextIn(a, t); end != ranDry {
+			return c, end == found
 		}
 	}
 	return candidate{}, false
+}
+
+// search is how a look through a lane ended.
+type search uint8
+
+const (
+	found search = iota
+	ranDry
+	gaveUp
+)
+
+// nextIn costs effort only for what it passes over, so that looking again at a candidate is free.
+func (q *Queue) nextIn(a *audience, t *track) (c candidate, end search) {
+	c.track, c.cursor = t, t.cursorOf(a)
+	for {
+		switch {
+		case len(c.cursor.starved) > 0:
+			q.refill(t)
+		case !q.peek(&c):
+			return c, ranDry
+		case c.entry != nil && q.sendable(a, &c):
+			return c, found
+		default:
+			q.env.Spend()
+			c.pass()
+		}
+		if q.env.Tired() {
+			return c, gaveUp
+		}
+	}
 }
 
 // peek fills in the next position for c's cursor to look at. The entry is nil

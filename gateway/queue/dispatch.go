@@ -80,7 +80,7 @@ func (q *Queue) dispatchToOwners() {
 			continue // the end of the handoff offers it again
 		}
 		sent := true
-		for n := 0; n < stride && sent && q.hasRoom(c); n++ {
+		for n := 0; n < stride && sent && q.hasRoom(c) && !q.env.Tired(); n++ {
 			sent = q.sendNext(c, p)
 		}
 		switch {
@@ -124,7 +124,7 @@ func (q *Queue) dispatchInTurn() {
 
 // hasRequeued reports whether looking at one lane has freed a key in another.
 func (q *Queue) hasRequeued(p *partition, a *audience) bool {
-	return slices.ContainsFunc(q.lanesOf(p), func(t *track) bool {
+	return !p.waiting && slices.ContainsFunc(q.lanesOf(p), func(t *track) bool {
 		c := t.cursorOf(a)
 		return len(c.starved) > 0 || c.again != nil && c.again.Len() > 0
 	})
@@ -137,6 +137,7 @@ func (q *Queue) sendNext(c *consumer, p *partition) bool {
 	if !ok {
 		return false
 	}
+	q.env.Spend()
 	t, e := next.track, next.entry
 	history := q.historyOf(e)
 	if q.Settings.keyed() && c.Filter != nil && !c.Filter.Match(e.Message.Topic) {

@@ -66,6 +66,7 @@ func (q *Queue) wake(h *hold) {
 			q.requeue(l.track, l.waiting[0])
 		} else if !l.starved {
 			l.starved, l.track.cursor.starved = true, append(l.track.cursor.starved, l)
+			l.track.rewind(&l.track.cursor)
 			q.offer(l.track.partition)
 		}
 	}
@@ -116,7 +117,7 @@ func (l *line) leads(at position) bool {
 	return !l.overflow || !l.listed.before(at)
 }
 
-func (q *Queue) lineLimit() int { return max(2, q.env.MaxParked/len(q.holds)) }
+func (q *Queue) lineLimit() int { return max(2, q.env.MaxParked/len(q.holds)/(1+q.runs)) }
 
 func (l *line) add(at position, limit int) {
 	if l.overflow && l.listed.before(at) {

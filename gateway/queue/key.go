@@ -129,8 +129,8 @@ const maxSortText = 256
 
 // sortRank encodes a sort key so that bytes compare as users expect: numbers
 // by value, then text, and equal keys by arrival.
-func sortRank(key string, seq uint64) string {
-	rank := make([]byte, 0, 32)
+func sortRank(key string, arrived, seq uint64) string {
+	rank := make([]byte, 0, 64)
 	key = key[:min(len(key), maxSortText)]
 	// ParseFloat also reads Go's own forms, such as 1_0, 0x1p4, Inf and NaN.
 	if number, err := strconv.ParseFloat(key, 64); err == nil && !strings.ContainsAny(key, "_xXnN") {
@@ -141,7 +141,7 @@ func sortRank(key string, seq uint64) string {
 	} else {
 		rank = append(append(append(rank, 2), key...), 0)
 	}
-	return string(binary.BigEndian.AppendUint64(rank, seq))
+	return string(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(rank, arrived), seq))
 }
 
 func appendSortable(b []byte, number float64) []byte {

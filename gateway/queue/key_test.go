@@ -49,13 +49,13 @@ func TestSortRank(t *testing.T) {
 	}
 	for i, row := range rows {
 		for _, key := range row {
-			if sortRank(key, 1) >= sortRank(row[0], 2) || sortRank(row[0], 1) >= sortRank(key, 2) {
+			if sortRank(key, 1, 1) >= sortRank(row[0], 2, 2) || sortRank(row[0], 1, 1) >= sortRank(key, 2, 2) {
 				t.Errorf("%q and %q are not in order of arrival", key, row[0])
 			}
-			if i > 0 && sortRank(rows[i-1][0], math.MaxUint64) >= sortRank(key, 0) {
+			if i > 0 && sortRank(rows[i-1][0], math.MaxUint64, math.MaxUint64) >= sortRank(key, 0, 0) {
 				t.Errorf("%q is not before %q", rows[i-1][0], key)
 			}
-			if seq := rankSeq(sortRank(key, 77)); seq != 77 {
+			if seq := rankSeq(sortRank(key, 5, 77)); seq != 77 {
 				t.Errorf("%q: the stamp reads back as %d", key, seq)
 			}
 		}

@@ -33,6 +33,7 @@ type partition struct {
 	handoffAt     int64
 	// listed says that it is in its owner's work.
 	listed bool
+	merge
 }
 
 func newLayout(id uint32, count int) *layout {
@@ -117,7 +118,7 @@ func (q *Queue) reshape() {
 	q.reshapeBy, q.pinned = 0, false
 	for _, p := range q.layout().partitions {
 		if p != nil {
-			p.owner, p.handoffAt = nil, 0
+			p.owner, p.handoffAt, p.merge = nil, 0, merge{}
 		}
 	}
 	if count := q.Settings.Partitions; max(count, 1) != max(q.layout().count, 1) {

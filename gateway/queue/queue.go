@@ -67,6 +67,10 @@ type Queue struct {
 	relaid uint64
 	// ring orders the tracks by ringFrom. It is made on first need.
 	ring *btree.BTreeG[*track]
+	// tail, runs and emptyRuns are a sorted queue's.
+	tail      tail
+	runs      int
+	emptyRuns []*track
 	// appended and landing are the tracks written by the next and the running commit.
 	appended, landing []*track
 
@@ -132,9 +136,10 @@ func New(node *Node, def Definition) *Queue {
 func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 	q := New(node, def)
 	var notes int64
+	var tailFrom uint64
 	store.Decode(saved.Head, func(f *message.Fields) {
 		q.newest, q.restamped, q.lastID, q.ordinal = f.Uint(), f.Uint(), uint32(f.Uint()), uint16(f.Uint())
-		q.drift = f.Uint()
+		q.drift, tailFrom = f.Uint(), f.Uint()
 		q.keepShape(readShape(f))
 		q.layouts[0] = newLayout(uint32(f.Uint()), int(f.Int()))
 		q.store.NextTimer, notes = f.Int(), f.Int()
@@ -150,7 +155,7 @@ func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 	node.Follow(q.newest)
 	q.restored, q.unswept = q.newest, notes > 0
 	for _, log := range q.store.Restore(saved) {
-		q.restoreTrack(log)
+		q.restoreTrack(log, tailFrom)
 	}
 	if q.depth > 0 {
 		q.lastValues = q.store.Table(lastValuesName, q.Settings.Type != LastValue)
@@ -173,7 +178,7 @@ func DropSaved(node *Node, id ID, shard spool.Shard, saved *store.Saved) {
 
 func (q *Queue) appendHead(b []byte) []byte {
 	current := q.layout()
-	b = message.AppendNumbers(b, q.newest, q.restamped, uint64(q.lastID), uint64(q.ordinal), q.drift)
+	b = message.AppendNumbers(b, q.newest, q.restamped, uint64(q.lastID), uint64(q.ordinal), q.drift, q.tail.from)
 	b = message.AppendNumbers(q.Settings.shape().append(b), uint64(current.id))
 	b = message.AppendNumbers(b, int64(current.count), q.store.NextTimer, int64(len(q.notes)))
 	for _, counter := range q.totals.counters() {
@@ -249,6 +254,7 @@ func (q *Queue) Run() (more bool) {
 		q.emptyFormerLanes()
 	}
 	more = q.env.Tired()
+	q.storeTail()
 
 	if q.history != nil || q.replay != nil {
 		q.env.Rest()
@@ -267,6 +273,7 @@ func (q *Queue) Run() (more bool) {
 	q.answer(more)
 	more = more || len(q.consumers) < bound // its partitions have new owners
 	more = more || q.copies.count < copies  // some died, which may let a replay go on
+	q.dropEmptyRuns()
 	q.checkAlerts()
 	if q.dying {
 		q.dying = false
@@ -277,7 +284,7 @@ func (q *Queue) Run() (more bool) {
 
 // WakeAt is when the queue next needs to run though nothing calls it, or 0.
 func (q *Queue) WakeAt() int64 {
-	at := q.choresAt
+	at := store.Sooner(q.choresAt, q.tailEnds())
 	if !q.frozen() {
 		at = store.Sooner(store.Sooner(at, q.store.NextTimer), q.embargoEnds())
 	}
@@ -299,7 +306,7 @@ func (q *Queue) Purge() int64 {
 	q.tally.Removed[purged] += count
 	q.account(-q.depth, -q.bytes)
 	q.countCopies(-q.copies.count, -q.copies.bytes)
-	q.open, q.openBytes, q.copies = 0, 0, copies{}
+	q.open, q.openBytes, q.copies, q.tail = 0, 0, copies{}, tail{}
 	q.endReplay()
 	for _, id := range slices.Sorted(maps.Keys(q.tracks)) {
 		q.dropTrack(q.tracks[id])

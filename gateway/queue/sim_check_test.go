@@ -78,6 +78,7 @@ func (s *sim) reconcile(items map[*held]Item) {
 func (s *sim) runAndCheck() {
 	before := s.q.served
 	s.run()
+	s.relaid = s.relaid || s.q.runs > 0
 	for _, m := range s.messages {
 		m.mayBeFree = m.mayBeFree || s.now >= cmp.Or(m.notBefore, m.arrived+int64(s.config.DeliveryDelay))
 	}

@@ -18,7 +18,7 @@ type model struct {
 	dedup    map[string]int64
 	totals   Totals
 	blocked  bool
-	// relaid: the number of partitions has changed at some time.
+	// relaid: the number of partitions has changed at some time, or a sorted queue made runs.
 	relaid bool
 }
 

@@ -75,7 +75,11 @@ func (q *Queue) positionOf(t *track, e *store.Entry) position {
 	if t.order == nil {
 		return position{seq: e.Seq}
 	}
-	return position{sortRank(q.Settings.sortKey.of(e.Message), e.Seq), e.Seq}
+	return position{q.rankOf(e), e.Seq}
+}
+
+func (q *Queue) rankOf(e *store.Entry) string {
+	return sortRank(q.Settings.sortKey.of(e.Message), e.Arrived(), e.Seq)
 }
 
 func rankSeq(rank string) uint64 { return binary.BigEndian.Uint64([]byte(rank[len(rank)-8:])) }
@@ -128,7 +132,7 @@ func (q *Queue) newTrack(r role, l *layout, p *partition, priority int) *track {
 	return q.addTrack(&track{log: q.store.NewLog(q.nextID(), label), role: r, partition: p, priority: priority})
 }
 
-func (q *Queue) restoreTrack(log *store.Log) {
+func (q *Queue) restoreTrack(log *store.Log, tailFrom uint64) {
 	t := &track{log: log}
 	store.Decode(log.Label, func(f *message.Fields) {
 		t.role = role(f.Uint())
@@ -148,6 +152,11 @@ func (q *Queue) restoreTrack(log *store.Log) {
 	if t.replays() {
 		q.countCopies(log.Count(), log.Bytes())
 	}
+	if t.order != nil && tailFrom != 0 {
+		q.restoreTail(t, tailFrom)
+	} else if t.isRun() && log.Count() == 0 {
+		q.emptyRuns = append(q.emptyRuns, t)
+	}
 	q.dying = q.dying || t.role == limbo && log.Count() > 0
 }
 
@@ -162,7 +171,12 @@ func (q *Queue) addTrack(t *track) *track {
 	}
 	p := t.partition
 	p.lanes = append(p.lanes, t)
-	slices.SortFunc(p.lanes, func(a, b *track) int { return b.priority - a.priority })
+	slices.SortStableFunc(p.lanes, func(a, b *track) int { return b.priority - a.priority })
+	if t.isRun() {
+		t.log.Merged, p.orderedFor = true, nil
+		q.runs++
+		return t
+	}
 	if t.replays() {
 		return t
 	}
@@ -179,6 +193,9 @@ func (q *Queue) dropTrack(t *track) {
 	t.log.Drop()
 	if t.order != nil {
 		t.order.Drop()
+	}
+	if t.isRun() {
+		q.runs--
 	}
 	same := func(other *track) bool { return other == t }
 	q.side = slices.DeleteFunc(q.side, same)
@@ -232,7 +249,7 @@ func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
 	}
 	t.log.Append(e)
 	if t.order != nil {
-		t.order.Insert(at.rank)
+		q.rank(t, &e, at)
 		t.arriving = append(t.arriving, at)
 	}
 	if !t.appended {
@@ -245,7 +262,9 @@ func (q *Queue) put(t *track, e store.Entry, seq uint64) position {
 }
 
 // take removes e from t and from everything that refers to it there.
-func (q *Queue) take(t *track, e *store.Entry) {
+func (q *Queue) take(t *track, e *store.Entry) { q.takeAt(t, e, q.positionOf(t, e)) }
+
+func (q *Queue) takeAt(t *track, e *store.Entry, at position) {
 	if e.IsOpen() {
 		q.countOpen(t, -1, e)
 	}
@@ -259,13 +278,12 @@ func (q *Queue) take(t *track, e *store.Entry) {
 	} else if q.Settings.Type == LastValue && !e.Replaced() {
 		q.values().Delete(q.valueKey(e.Message))
 	}
-	if t.order != nil || len(q.holds) > 0 {
-		at := q.positionOf(t, e)
-		if t.order != nil {
-			t.order.Remove(at.rank)
-		}
-		q.leaveLine(t, e, at)
+	if t.order != nil {
+		q.unrank(t, e, at)
+	} else if t.isRun() && t.log.Count() == 0 {
+		q.emptyRuns = append(q.emptyRuns, t)
 	}
+	q.leaveLine(t, e, at)
 	if n := q.noteOf(e); n != nil {
 		q.dropNote(n)
 	}

@@ -82,6 +82,9 @@ func (e *Entry) mark(mark byte) {
 	}
 }
 
+// Cost is about the memory that the entry takes in the cache.
+func (e *Entry) Cost() int { return int(e.Size) + entryCost }
+
 // Arrived is the position at which the message entered its queue.
 func (e *Entry) Arrived() uint64 { return e.Seq - uint64(e.Waited) }
 

@@ -14,6 +14,8 @@ type Index struct {
 	window    btree.Set[string]
 	low, high string
 	open      bool
+	// held has the keys that the spool was not told of.
+	held btree.Set[string]
 	// recent holds the writes that a scan may not see yet.
 	recent []indexWrite
 	// used says that the spool may hold keys.
@@ -47,12 +49,38 @@ func (x *Index) Insert(key string) {
 	}
 }
 
-// Remove takes a key out.
-func (x *Index) Remove(key string) {
+// Hold adds a key in memory alone, until [Index.WriteHeld]. The owner bounds
+// such keys, and finds them again after a start.
+func (x *Index) Hold(key string) { x.held.Insert(key) }
+
+// Held counts the keys that are in memory alone.
+func (x *Index) Held() int { return x.held.Len() }
+
+// HeldKeys lists them in order.
+func (x *Index) HeldKeys() []string { return x.held.Keys() }
+
+// WriteHeld makes them keys like any other.
+func (x *Index) WriteHeld() {
+	x.held.Scan(func(key string) bool {
+		x.Insert(key)
+		return true
+	})
+	x.held.Clear()
+}
+
+// Remove takes a key out, and reports whether it was in memory alone.
+func (x *Index) Remove(key string) (held bool) {
+	if before := x.held.Len(); before > 0 {
+		x.held.Delete(key)
+		if x.held.Len() < before {
+			return true
+		}
+	}
 	x.write(spool.Remove, key)
 	before := x.window.Len()
 	x.window.Delete(key)
 	x.store.env.cacheKeys -= before - x.window.Len()
+	return false
 }
 
 // Drop empties the index.
@@ -67,19 +95,33 @@ func (x *Index) Drop() {
 // Release gives back the index's memory.
 func (x *Index) Release() {
 	x.moveTo("")
+	x.held.Clear()
 	delete(x.store.env.keyCaches, x)
 }
 
 // After returns the first key above key.
 func (x *Index) After(key string) (next string, ok bool) {
+	next, ok = x.writtenAfter(key)
+	if held, found := above(&x.held, key); found && (!ok || held < next) {
+		return held, true
+	}
+	return next, ok
+}
+
+func above(keys *btree.Set[string], key string) (next string, ok bool) {
+	keys.Ascend(key, func(k string) bool {
+		next, ok = k, k != key
+		return !ok
+	})
+	return next, ok
+}
+
+func (x *Index) writtenAfter(key string) (next string, ok bool) {
 	if key < x.low || !x.open && key > x.high {
 		x.moveTo(key)
 	}
 	for {
-		x.window.Ascend(key, func(k string) bool {
-			next, ok = k, k != key
-			return !ok
-		})
+		next, ok = above(&x.window, key)
 		if ok || x.open {
 			return next, ok
 		}

@@ -24,6 +24,8 @@ type Log struct {
 	// Scattered says that entries are read in no particular order, so that a
 	// long log is better off with small blocks.
 	Scattered bool
+	// Merged says that it is read in turn with many others, so that its blocks should be short.
+	Merged bool
 
 	store       *Store
 	name, marks spool.Name
@@ -82,7 +84,7 @@ func (l *Log) Append(e Entry) {
 	b.id, l.last = e.Seq, e.Seq
 	b.wake = Sooner(b.wake, e.Wake())
 	b.live++
-	b.cost += int(e.Size) + entryCost
+	b.cost += e.Cost()
 	l.count++
 	l.bytes += int64(e.Size)
 	l.store.env.spendBytes(int(e.Size))
@@ -91,10 +93,10 @@ func (l *Log) Append(e Entry) {
 // endsBlock reports whether e should start a new block. Whatever wants one
 // entry reads its whole block, so those that will be wanted apart go in small ones.
 func (l *Log) endsBlock(e *Entry) bool {
-	const small, long = 8, 8192
+	const small, short, long = 8, 32, 20_000
 	limits, n := &l.store.env.Limits, len(l.tail.entries)
 	apart := l.Scattered && l.count > long || time.Duration(e.Wake()-l.tail.wake).Abs() > time.Second
-	return n >= limits.BlockEntries || l.tail.cost-n*entryCost >= limits.BlockBytes || n >= small && apart
+	return n >= limits.BlockEntries || l.tail.cost-n*entryCost >= limits.BlockBytes || n >= small && apart || n >= short && l.Merged
 }
 
 func (l *Log) seal() {
