@@ -96,7 +96,7 @@ func (q *Queue) next(a *audience, p *partition) (candidate, bool) {
 		}
 	}
 	for _, t := range lanes {
-		if c, end := q.nextIn(a, t); end != ranDry {
+		if c, end := q.nextIn(a, t, exhaustedRank); end != ranDry {
 			return c, end == found
 		}
 	}
@@ -112,14 +112,15 @@ const (
 	gaveUp
 )
 
-// nextIn costs effort only for what it passes over, so that looking again at a candidate is free.
-func (q *Queue) nextIn(a *audience, t *track) (c candidate, end search) {
+// nextIn looks no further than a rank. It costs effort only for what it passes
+// over, so that looking again at a candidate is free.
+func (q *Queue) nextIn(a *audience, t *track, below string) (c candidate, end search) {
 	c.track, c.cursor = t, t.cursorOf(a)
 	for {
 		switch {
 		case len(c.cursor.starved) > 0:
 			q.refill(t)
-		case !q.peek(&c):
+		case !q.peek(&c) || c.at.rank >= below:
 			return c, ranDry
 		case c.entry != nil && q.sendable(a, &c):
 			return c, found

@@ -92,7 +92,7 @@ func (q *Queue) storeTail() {
 	// A ring needs the exact order of arrival, and a key that is held back costs work in every run.
 	s := q.Settings
 	rewrites := large && s.Overflow != OverflowRing && s.Access != Grouped && len(q.holds) == 0 &&
-		!q.frozen() && !s.closing && len(q.layouts) == 1
+		!q.frozen() && !s.sealed && len(q.layouts) == 1
 	const smallestPart = 32
 	least := q.tail.count/smallestPart + 1
 	for _, t := range q.browsed(Browse{}) {
@@ -144,7 +144,7 @@ func (t *track) rewind(c *cursor) {
 // nextMerged is [Queue.next] for a partition with runs. lanes are its others.
 func (q *Queue) nextMerged(a *audience, p *partition, lanes, runs []*track) (candidate, bool) {
 	if len(lanes) > 0 && lanes[0].replays() {
-		if c, end := q.nextIn(a, lanes[0]); end != ranDry {
+		if c, end := q.nextIn(a, lanes[0], exhaustedRank); end != ranDry {
 			return c, end == found
 		}
 		lanes = lanes[1:]
@@ -155,7 +155,7 @@ func (q *Queue) nextMerged(a *audience, p *partition, lanes, runs []*track) (can
 	}
 	if len(lanes) > 0 {
 		floor := runs[0].cursorOf(a).floor.rank
-		if c, end := q.nextIn(a, lanes[0]); end == gaveUp || end == found && c.at.rank < floor {
+		if c, end := q.nextIn(a, lanes[0], floor); end != ranDry {
 			return c, end == found
 		}
 	}
@@ -188,7 +188,7 @@ func (q *Queue) nextOfRuns(a *audience, p *partition, runs []*track) (candidate,
 		}
 		c, end, stored := candidate{}, ranDry, q.stored(t.log.Last())
 		if stored {
-			c, end = q.nextIn(a, t)
+			c, end = q.nextIn(a, t, exhaustedRank)
 		} else if c.entry = t.log.Seek(0); c.entry != nil {
 			end = found
 		}
