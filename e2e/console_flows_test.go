@@ -122,6 +122,7 @@ func TestConsoleManagesABroker(t *testing.T) {
 	b.see("#bar", "Open mode")
 	consoleRefusesForeignCode(b)
 	consoleOperatesOnSeveralQueues(b, server.api())
+	consoleReplays(b, server.api())
 	consoleChangesSettings(b, server.api())
 	consolePagesThroughMessages(b, server.api())
 	consoleManagesClients(b, server)
@@ -168,6 +169,19 @@ func consoleOperatesOnSeveralQueues(b *browser, a api) {
 	b.fill("name", "bystander")
 	b.press("button", "Create queue")
 	b.see("#field-name-error", "This name is taken")
+}
+
+func consoleReplays(b *browser, a api) {
+	a.putQueue("kept", `{"retention": "1h"}`)
+	a.fill("kept", "t", "1", "2")
+	second := a.ackAll("kept")[1]
+	b.visit("#/queues/kept")
+	b.see(".card", "2 acked messages")
+	b.press(".card button", "Replay")
+	b.fill("from", second.ID)
+	b.confirm("Replay kept?", "Replaying 1 message.")
+	b.see(".card", "1 of 1 to go")
+	a.ok("DELETE", "/v1/queues/kept?force=true", "")
 }
 
 func consoleChangesSettings(b *browser, a api) {

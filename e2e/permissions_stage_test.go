@@ -111,7 +111,7 @@ func (s *stage) set() {
 		boss.do("DELETE", "/v1/"+path, "")
 	}
 	s.root.do("DELETE", "/v1/queues/vault?tenant=other", "") // which its admin may have made
-	boss.putQueue("vault", `{"owner": "owner", "subscriptions": ["own/1"], "alerts": {"depth": {"raise": 1}}, "permission": "`+s.permission+`"}`)
+	boss.putQueue("vault", `{"owner": "owner", "subscriptions": ["own/1"], "retention": "1h", "alerts": {"depth": {"raise": 1}}, "permission": "`+s.permission+`"}`)
 	boss.ok("POST", "/v1/topics/own/1", "dead")
 	id := boss.ok("POST", "/v1/topics/own/1", "waiting").get("id").Str
 	boss.ok("POST", "/v1/queues/vault/settle", `{"reject": `+boss.ok("POST", "/v1/queues/vault/receive", "").get("messages.#.receipt").Raw+`}`)

@@ -47,6 +47,7 @@ var operations = []operation{
 	{id: "receive", needs: consume, call: "POST /v1/queues/vault/receive"},
 	{id: "settle", needs: consume, call: "POST /v1/queues/vault/settle"},
 	{id: "purge", needs: consume, call: "POST /v1/queues/vault/purge"},
+	{id: "replay", needs: consume, call: "POST /v1/queues/vault/replay", body: `{"from": "start"}`},
 	{id: "redrive", needs: consume, call: "POST /v1/queues/vault_dmq/redrive", body: `{"selector": "absent = 1"}`},
 	{id: "redrive", needs: owner, call: "POST /v1/queues/vault_dmq/redrive", shows: `"redriven":1`},
 	{id: "subscribe", needs: modifyTopic, call: "POST /v1/queues/vault/subscriptions", body: `{"subscriptions": ["common/1"]}`},

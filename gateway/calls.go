@@ -16,6 +16,7 @@ type calls struct {
 	browse     cluster.QueueCall[queue.Browse, queue.Page]
 	remove     cluster.QueueCall[removal, int]
 	purge      cluster.QueueCall[none, int64]
+	replay     cluster.QueueCall[uint64, none]
 	resetStats cluster.QueueCall[none, none]
 	settle     cluster.QueueCall[pulledAnswers, []queue.Receipt]
 	sweep      cluster.QueueCall[queue.Sweep, uint64]
@@ -42,6 +43,7 @@ func (b *broker) defineCalls() {
 		browse: cluster.DefineOnQueue(n, "browse", atOnce, func(q *queue.Queue, browse queue.Browse) (queue.Page, error) { return q.Browse(browse), nil }),
 		remove: cluster.DefineOnQueue(n, "remove", stored, func(q *queue.Queue, r removal) (int, error) { return q.Remove(r.Locations, r.Cause), nil }),
 		purge:  cluster.DefineOnQueue(n, "purge", stored, func(q *queue.Queue, _ none) (int64, error) { return q.Purge(), nil }),
+		replay: cluster.DefineOnQueue(n, "replay", stored, func(q *queue.Queue, from uint64) (none, error) { return none{}, q.Replay(from) }),
 		resetStats: cluster.DefineOnQueue(n, "reset-stats", stored, func(q *queue.Queue, _ none) (none, error) {
 			q.ResetStats()
 			return none{}, nil

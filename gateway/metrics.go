@@ -87,6 +87,11 @@ func (g readout) ofQueue(spec *queueSpec, f *queue.Figures) {
 	g.show(observability.QueueConsumers, f.Consumers)
 	g.showBy(observability.QueueOldestAge, "", f.OldestAge)
 	g.ofTally(&f.Tally)
+	if spec.Config.Retention > 0 {
+		g.show(observability.QueueHistory, f.History)
+		g.show(observability.QueueHistorySize, f.HistoryBytes)
+		g.show(observability.QueueReplayed, f.Replayed)
+	}
 	for _, lag := range f.Deepest {
 		partition := strconv.Itoa(lag.Partition)
 		g.showBy(observability.PartitionLag, partition, float64(lag.Depth))

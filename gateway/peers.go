@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
 )
 
 // What ends with a node is not stored. Nodes tell each other of it in notices.
@@ -35,7 +36,7 @@ type interests struct {
 type hearsay struct {
 	// wants holds what ends each interest.
 	wants  map[interest]func()
-	queued map[*tenant]int64
+	queued map[*tenant]queue.Load
 }
 
 func (all *interests) init(shared bool) {
@@ -125,10 +126,10 @@ func (h host) Hear(p *cluster.Peer, notice []byte) (err error) {
 		}
 		delete(said.wants, i)
 	case noticeQueued:
-		queued := map[*tenant]int64{}
+		queued := map[*tenant]queue.Load{}
 		for f.More() {
 			t := h.tenant(f.Text())
-			queued[t] = f.Int()
+			queued[t] = queue.Load{Queued: f.Int(), History: f.Int()}
 		}
 		h.countQueued(said, queued)
 	}
@@ -147,13 +148,13 @@ func (t *tenant) serveInterest(p *cluster.Peer, sub *subscription) (end func()) 
 }
 
 // countQueued makes what a peer's queues hold count against the limits here.
-func (b *broker) countQueued(said *hearsay, queued map[*tenant]int64) {
-	for t, bytes := range queued {
-		b.engine.Count(t.holdings, bytes-said.queued[t])
+func (b *broker) countQueued(said *hearsay, queued map[*tenant]queue.Load) {
+	for t, load := range queued {
+		b.engine.CountElsewhere(t.holdings, load.Less(said.queued[t]))
 		delete(said.queued, t)
 	}
-	for t, bytes := range said.queued {
-		b.engine.Count(t.holdings, -bytes)
+	for t, load := range said.queued {
+		b.engine.CountElsewhere(t.holdings, queue.Load{}.Less(load))
 	}
 	said.queued = queued
 }
@@ -181,8 +182,8 @@ func (b *broker) tellQueued() {
 	}
 	notice := message.AppendNumbers(nil, noticeQueued)
 	for name, n := range counts {
-		if n.Queued != 0 {
-			notice = message.AppendNumbers(message.AppendText(notice, name), n.Queued)
+		if n.Load != (queue.Load{}) {
+			notice = message.AppendNumbers(message.AppendText(notice, name), n.Queued, n.History)
 		}
 	}
 	b.interests.mu.Lock()

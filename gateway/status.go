@@ -52,7 +52,8 @@ func (c *Caller) Nodes() ([]cluster.Info, error) {
 // census is what a node has counted of one tenant.
 type census struct {
 	Published, Unrouted, Refused int64
-	Connections, Queued          int64
+	Connections                  int64
+	queue.Load
 }
 
 // count returns this node's figures, by tenant.
@@ -62,19 +63,19 @@ func (b *broker) count() (map[string]census, error) {
 	for i, t := range list {
 		holdings[i] = t.holdings
 	}
-	queued, err := b.engine.Queued(holdings)
+	loads, err := b.engine.Loads(holdings)
 	if err != nil {
 		return nil, err
 	}
-	counts, ofTenants := make(map[string]census, len(list)), int64(0)
+	counts, ofTenants := make(map[string]census, len(list)), queue.Load{}
 	for i, t := range list {
-		counts[t.name] = census{t.counters.published.Load(), t.counters.unrouted.Load(), t.counters.refused.Load(), t.connections.Load(), queued[i]}
+		counts[t.name] = census{t.counters.published.Load(), t.counters.unrouted.Load(), t.counters.refused.Load(), t.connections.Load(), loads[i]}
 		if t.holdings != nil {
-			ofTenants += queued[i]
+			ofTenants = ofTenants.Plus(loads[i])
 		}
 	}
-	outside := counts[""] // whose Queued is so far that of the whole node
-	outside.Queued -= ofTenants
+	outside := counts[""] // whose Load is so far that of the whole node
+	outside.Load = outside.Less(ofTenants)
 	counts[""] = outside
 	return counts, nil
 }
@@ -113,7 +114,7 @@ func (b *broker) countEverywhere() (map[string]census, error) {
 	for _, counts := range byNode {
 		for name, n := range counts {
 			s := sums[name]
-			sums[name] = census{s.Published + n.Published, s.Unrouted + n.Unrouted, s.Refused + n.Refused, s.Connections + n.Connections, s.Queued + n.Queued}
+			sums[name] = census{s.Published + n.Published, s.Unrouted + n.Unrouted, s.Refused + n.Refused, s.Connections + n.Connections, s.Plus(n.Load)}
 		}
 	}
 	return sums, err

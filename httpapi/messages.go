@@ -45,6 +45,16 @@ func (c call) purge() error {
 	return c.answer(wire.Purged{Purged: purged}, err)
 }
 
+func (c call) replay() error {
+	var request wire.Replay
+	if err := c.decode(&request); err != nil {
+		return err
+	}
+	ctx, release := c.untilStop()
+	defer release()
+	return c.answer(c.caller.Replay(ctx, c.path("name"), request.From))
+}
+
 func (c call) redrive() error {
 	var request wire.Redrive
 	if err := c.decode(&request); err != nil {

@@ -98,6 +98,8 @@ func routes() []route {
 			id: "purge", summary: "Remove every message"},
 		{method: post, path: aQueue + "/redrive", handle: call.redrive, request: reflect.TypeFor[wire.Redrive](), response: reflect.TypeFor[gateway.Redriven](),
 			id: "redrive", summary: "Send messages from this dead message queue back to their origins"},
+		{method: post, path: aQueue + "/replay", handle: call.replay, request: reflect.TypeFor[wire.Replay](), response: reflect.TypeFor[queue.ReplayStats](),
+			id: "replay", summary: "Deliver again the acked messages that retention has kept"},
 		{method: post, path: aQueue + "/reset-stats", handle: call.resetStats, response: info,
 			id: "resetStats", summary: "Set a queue's totals to zero"},
 

@@ -17,6 +17,9 @@ const (
 	QueueOldestAge
 	QueueOpen
 	QueueDelayed
+	QueueHistory
+	QueueHistorySize
+	QueueReplayed
 	QueueConsumers
 	QueueEnqueued
 	QueueDelivered
@@ -89,6 +92,9 @@ var definitions = [metricCount]definition{
 	QueueOldestAge:     {"sluice.queue.oldest_age", "s", gauge, "", "The age of the oldest message."},
 	QueueOpen:          {"sluice.queue.open", messages, gauge, "", "Messages sent and not settled."},
 	QueueDelayed:       {"sluice.queue.delayed", messages, gauge, "", "Messages waiting for a delay or a redelivery."},
+	QueueHistory:       {"sluice.queue.history", messages, gauge, "", "Acked messages kept for replay."},
+	QueueHistorySize:   {"sluice.queue.history.size", "By", gauge, "", "The bytes of the acked messages kept for replay."},
+	QueueReplayed:      {"sluice.queue.replayed", messages, counter, "", "Messages that replays put back."},
 	QueueConsumers:     {"sluice.queue.consumers", "{consumer}", gauge, "", "Bound consumers."},
 	QueueEnqueued:      {"sluice.queue.enqueued", messages, counter, "", "Messages that entered."},
 	QueueDelivered:     {"sluice.queue.delivered", messages, counter, "", "Deliveries, first and later."},

@@ -56,8 +56,8 @@ func (q *Queue) countHistory() {
 	q.historyFootprint = footprint
 }
 
-// History is the [Footprint] of the acked messages that are kept for replay.
-func (h *Holdings) History() int64 { return h.history }
+// History is the [Footprint] of the acked messages that are kept for replay, on all nodes.
+func (h *Holdings) History() int64 { return h.history + h.OutsideHistory.Load() }
 
 // LimitHistory sets the [Footprint] that all histories together may have, and
 // returns the queues that must run to keep to it.
@@ -73,7 +73,7 @@ func noQueues(func(ID) bool) {}
 
 // crowded reports whether the histories exceed room. The copies of a replay
 // have taken some of that, but must not push out what it has yet to send.
-func (h *Holdings) crowded(room int64) bool { return h.history > 0 && h.history-h.copies > room }
+func (h *Holdings) crowded(room int64) bool { return h.history > 0 && h.History()-h.copies > room }
 
 // historyShare is how much of q's history may stay while those of h have that much
 // room. All give up the same part and, so that it is seldom, a little more.
@@ -81,7 +81,7 @@ func (q *Queue) historyShare(h *Holdings, room int64) int64 {
 	if !h.crowded(room) {
 		return math.MaxInt64
 	}
-	part := float64(max(room+h.copies, 0)) / float64(h.history)
+	part := float64(max(room+h.copies, 0)) / float64(h.History())
 	if !q.replay.feeds() {
 		part *= 0.95
 	}

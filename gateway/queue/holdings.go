@@ -9,12 +9,23 @@ func Footprint(messages, bytes int64) int64 { return bytes + 48*messages }
 type Holdings struct {
 	// Outside is the [Footprint] of the retained messages, and of other nodes' queues. Any goroutine may change it.
 	Outside atomic.Int64
+	// OutsideHistory is that of the histories on other nodes, likewise.
+	OutsideHistory atomic.Int64
 
 	held, sessionBytes, sessionsHolding, history, copies int64
 }
 
-// Queued is the [Footprint] of the messages in this node's queues.
-func (h *Holdings) Queued() int64 { return h.held }
+// Load is the [Footprint] of the messages in one node's queues, and in their histories.
+type Load struct{ Queued, History int64 }
+
+// Plus returns the sum.
+func (l Load) Plus(other Load) Load { return Load{l.Queued + other.Queued, l.History + other.History} }
+
+// Less returns the difference.
+func (l Load) Less(other Load) Load { return Load{l.Queued - other.Queued, l.History - other.History} }
+
+// Local is this node's.
+func (h *Holdings) Local() Load { return Load{h.held, h.history} }
 
 // Held is the [Footprint] of every message.
 func (h *Holdings) Held() int64 { return h.held + h.Outside.Load() }

@@ -160,7 +160,7 @@ func (e *Engine) keepHouse() {
 			return
 		}
 		e.post(func() {
-			e.space.set(usage, int64(e.node.Pending()+e.running.bytes))
+			e.space.set(usage, int64(e.node.Pending()+e.running.bytes), e.node.History())
 			e.expireReservations()
 			e.trimJournals()
 			e.trimTickets()

@@ -112,6 +112,7 @@ func (e *Engine) round(calls []call) {
 		e.setAlarm(first.slot, 0)
 		e.touch(first.slot)
 	}
+	e.limitHistory()
 	e.commitIfDue()
 	e.runQueues()
 	e.commitIfDue()

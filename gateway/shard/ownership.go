@@ -49,7 +49,7 @@ func (e *Engine) Gain(leases []spool.Lease, from Inheritance) error {
 		return err
 	}
 	return e.run(false, func() error {
-		e.space.set(usage, 0)
+		e.space.set(usage, 0, e.node.History())
 		var gained Set
 		for _, lease := range leases {
 			gained |= Only(lease.Shard)

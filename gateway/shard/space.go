@@ -23,21 +23,31 @@ type space struct {
 	capacity, free int64
 }
 
-// set takes a measurement, which leaves out what is on its way to the store.
-func (s *space) set(usage spool.Usage, unwritten int64) {
+// set takes a measurement, which leaves out what is on its way to the store, and counts history as used.
+func (s *space) set(usage spool.Usage, unwritten, history int64) {
 	if s.usage, s.capacity, s.free = usage, math.MaxInt64, math.MaxInt64; usage.Capacity > 0 {
 		const mostHeadroom = 1 << 30
 		s.capacity = usage.Capacity - min(usage.Capacity/4, mostHeadroom)
-		s.free = s.capacity - usage.Used - unwritten
+		s.free = s.capacity - max(usage.Used-history, 0) - unwritten
 	}
 }
 
 // room is how many more bytes publishers may store.
-func (e *Engine) room() int64 {
+func (e *Engine) room() int64 { return e.withinLimit(e.space.free) }
+
+func (e *Engine) withinLimit(room int64) int64 {
 	if limit := e.options.SpoolLimit; limit > 0 {
-		return min(e.space.free, limit-e.node.Held())
+		return min(room, limit-e.node.Held())
 	}
-	return e.space.free
+	return room
+}
+
+// limitHistory has acked messages give way to new ones. They may take half
+// of what is free, since the store needs time to reclaim their space.
+func (e *Engine) limitHistory() {
+	for id := range e.node.LimitHistory(e.withinLimit(e.space.free / 2)) {
+		e.queue(id)
+	}
 }
 
 // roomFor is the room of one tenant's publishers, and the refusal of more.
@@ -60,13 +70,22 @@ func (e *Engine) Count(t *queue.Tenant, footprint int64) {
 	}
 }
 
-// Queued returns about how many bytes this engine's queues hold for each tenant; for nil, in all.
-func (e *Engine) Queued(tenants []*queue.Tenant) ([]int64, error) {
-	queued := make([]int64, len(tenants))
+// CountElsewhere is [Engine.Count] for a change in what another node holds.
+func (e *Engine) CountElsewhere(t *queue.Tenant, change queue.Load) {
+	e.Count(t, change.Queued)
+	e.node.OutsideHistory.Add(change.History)
+	if t != nil {
+		t.OutsideHistory.Add(change.History)
+	}
+}
+
+// Loads returns about how many bytes this engine's queues hold for each tenant; for nil, in all.
+func (e *Engine) Loads(tenants []*queue.Tenant) ([]queue.Load, error) {
+	loads := make([]queue.Load, len(tenants))
 	err := e.run(false, func() error {
 		for i, t := range tenants {
-			if queued[i] = e.node.Queued(); t != nil {
-				queued[i] = t.Queued()
+			if loads[i] = e.node.Local(); t != nil {
+				loads[i] = t.Local()
 			}
 		}
 		return nil
@@ -74,7 +93,7 @@ func (e *Engine) Queued(tenants []*queue.Tenant) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return queued, nil
+	return loads, nil
 }
 
 func (e *Engine) limit() int64 {

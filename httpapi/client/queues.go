@@ -65,6 +65,11 @@ func (c *Client) Redrive(ctx context.Context, name string, r wire.Redrive) (gate
 	return call[gateway.Redriven](ctx, c, http.MethodPost, queuePath(name)+"/redrive", r)
 }
 
+// Replay has a queue deliver its acked messages again, from [gateway.FromStart], an RFC 3339 time or a message's id.
+func (c *Client) Replay(ctx context.Context, name, from string) (queue.ReplayStats, error) {
+	return call[queue.ReplayStats](ctx, c, http.MethodPost, queuePath(name)+"/replay", wire.Replay{From: from})
+}
+
 // ResetStats sets a queue's totals to zero.
 func (c *Client) ResetStats(ctx context.Context, name string) (gateway.QueueInfo, error) {
 	return call[gateway.QueueInfo](ctx, c, http.MethodPost, queuePath(name)+"/reset-stats", nil)

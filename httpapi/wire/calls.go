@@ -67,6 +67,11 @@ type Purged struct {
 	Purged int64 `json:"purged" doc:"Messages removed."`
 }
 
+// Replay says where a replay begins.
+type Replay struct {
+	From string `json:"from" doc:"start, an RFC 3339 time, or the id of an acked message."`
+}
+
 // Redrive picks dead messages to send back: all, unless it says otherwise.
 type Redrive struct {
 	IDs      []string `json:"ids,omitzero" doc:"Only the messages with these ids."`

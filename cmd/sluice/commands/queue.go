@@ -17,7 +17,7 @@ import (
 func queueCommand() *cobra.Command {
 	return group(&cobra.Command{Use: "queue", Aliases: []string{"queues"}, Short: "Create, inspect and change queues"},
 		createQueue(), listQueues(), showQueue(), updateQueue(), deleteQueue(), subscribe(), unsubscribe(),
-		browse(), purge(), redrive(), resetStats())
+		browse(), purge(), redrive(), replay(), resetStats())
 }
 
 func queueNames(ctx context.Context, api *client.Client, _ []string) (names []string) {

@@ -8,6 +8,7 @@ package store
 import (
 	"container/list"
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/spool"
 )
@@ -110,6 +111,9 @@ func (e *Env) Write(shard spool.Shard, op spool.Op) {
 // encode lets build append a value to memory that lives until the commit is done.
 func (e *Env) encode(build func([]byte) []byte) []byte {
 	start := len(e.next.arena)
+	if cap(e.next.arena)-start < start/8 { // append alone would copy a large one five times over
+		e.next.arena = slices.Grow(e.next.arena, start)
+	}
 	e.next.arena = build(e.next.arena)
 	return e.next.arena[start:]
 }

@@ -8,6 +8,7 @@ import { charts } from '../../ui/chart.js';
 import { confirm } from '../../ui/dialog.js';
 import { h, update } from '../../ui/dom.js';
 import { badge, bar, button, card, facts, none, notice, tile } from '../../ui/parts.js';
+import { historyCard } from './history.js';
 
 // breakdown lists [label, number, help] with bars that show each one's part of whole.
 function breakdown(whole, rows) {
@@ -30,8 +31,9 @@ function totals(queue, refresh) {
     const act = () => call('POST', path`v1/queues/${queue.name}/reset-stats`).then(() => 'The totals are zero.');
     if (await confirm({ title: `Reset the totals of ${queue.name}?`, content: h('p', 'No message is touched.'), verb: 'Reset', act })) refresh();
   }
-  return card(['Where messages went', owns(queue) && button('Reset', reset, 'quiet')], breakdown(stats.enqueued, [
+  return card(['Where messages went', owns(queue) && button('Reset', reset, 'quiet')], breakdown(stats.enqueued + stats.replayed, [
     ['Stored', stats.enqueued],
+    ...(stats.replayed > 0 ? [['Replayed', stats.replayed]] : []),
     ['Acked', stats.dequeued, 'or redriven'],
     ['Dead', stats.dead, stats.dead > 0 && deadQueue && ['moved to ', h('a', { href: queueLink(deadQueue, 'messages') }, deadQueue)]],
     ['Discarded', stats.discarded, 'purged, replaced or dropped'],
@@ -72,6 +74,6 @@ export function summaryTab({ refresh }) {
   const node = h('div.stack');
   const show = (queue) => update(node,
     notice(queue.state.tone, findings(queue).map((state) => h('p', h('b', `${state.label}. `), state.why(queue)))),
-    tiles(queue), push(queue), charts(queue.trend), h('div.pair', held(queue), totals(queue, refresh)));
+    tiles(queue), push(queue), charts(queue.trend), h('div.pair', held(queue), totals(queue, refresh)), historyCard(queue, refresh));
   return { node, show };
 }
