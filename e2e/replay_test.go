@@ -22,7 +22,7 @@ func (a api) ackAll(queue string) (all []held) {
 }
 
 func TestReplayFromTheStartATimeOrAnID(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		replay := func(from string) response {
 			return a.do("POST", "/v1/queues/q/replay", fmt.Sprintf(`{"from": %q}`, from))
@@ -66,7 +66,7 @@ func TestReplayFromTheStartATimeOrAnID(t *testing.T) {
 }
 
 func TestReplayKeepsOrderPerKeyThroughAKill(t *testing.T) {
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		// The quota is small, so that the replay is copied in many parts.
 		const count, keys = 3000, 7
 		a := b.api()
@@ -123,6 +123,7 @@ func TestHistoryGivesWayToNewMessages(t *testing.T) {
 	t.Run("spool limit", func(t *testing.T) {
 		displace(t, startBroker(t, embeddedSpool, "--spool-limit", "1.1MB").api(), "", 6, 4)
 	})
+	t.Run("spool limit on three nodes", func(t *testing.T) { displace(t, startBroker(t, threeNodes, "--spool-limit", "1.1MB").api(), "", 6, 4) })
 	t.Run("maxmemory", func(t *testing.T) {
 		b := newBroker(t, redisSpool)
 		b.redis.Kill()

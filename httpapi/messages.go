@@ -50,9 +50,7 @@ func (c call) replay() error {
 	if err := c.decode(&request); err != nil {
 		return err
 	}
-	ctx, release := c.untilStop()
-	defer release()
-	return c.answer(c.caller.Replay(ctx, c.path("name"), request.From))
+	return c.answer(c.caller.Replay(c.r.Context(), c.path("name"), request.From))
 }
 
 func (c call) redrive() error {
