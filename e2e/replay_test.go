@@ -56,7 +56,7 @@ func TestReplayFromTheStartATimeOrAnID(t *testing.T) {
 		consumer.ack(consumer.expect("4"), 0)
 		a.awaitDepth("q", 0)
 		a.ok("GET", "/v1/queues/q", "").expectJSON("stats.history", "4", "stats.replayed", "8", "stats.replay.state", "done")
-		if kept := scrape(a)["sluice_queue_history q"]; kept != 4 {
+		if kept := scrape(a)["sluice_queue_history q"]; kept != 4 && b.trio == nil { // each node shows its own queues
 			t.Errorf("the metric shows a history of %v", kept)
 		}
 
