@@ -90,8 +90,8 @@ type topicWork struct {
 }
 
 func (w topicWork) idle() error {
-	w.outbound.settle()
-	return w.inbound.submit()
+	w.settle()
+	return w.submit()
 }
 
 func (b *bridge) serveTopics(ctx context.Context, l *link) error {

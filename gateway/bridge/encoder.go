@@ -97,6 +97,7 @@ func (e *encoder) userProperties(m *message.Message, trail string) []message.Pro
 	if !ranked {
 		users = append(users, message.Property{Name: "priority", Value: strconv.Itoa(m.Priority())})
 	}
-	e.users = append(users, message.Property{Name: trailProperty, Value: trail})
-	return e.users
+	users = append(users, message.Property{Name: trailProperty, Value: trail})
+	e.users = users
+	return users
 }

@@ -266,7 +266,7 @@ func decode(pk *packets.Packet, body []byte) (err error) {
 // appendPublish appends all of a PUBLISH at QoS 1 but its payload, unless the packet is too large for the other broker.
 func (l *link) appendPublish(b []byte, topic string, id uint16, retain bool, properties []byte, payload int) (_ []byte, fits bool) {
 	var scratch [binary.MaxVarintLen64]byte
-	start, first := len(b), byte(packets.Publish<<4|1<<1)
+	start, first := len(b), packets.Publish<<4|1<<1
 	if retain && l.retains {
 		first |= 1
 	}
