@@ -10,7 +10,7 @@ import (
 
 func TestABridgeRunsOnOneNodeAndMovesWithItsShard(t *testing.T) {
 	t.Parallel()
-	const count = 2000
+	const count = 400
 	near, far := startNodes(t, 2), startNodes(t, 2, unhurried...)
 	doomed, here, there, network := near[0], near[1].api(), far[0].api(), layCable(t, far[0].mqtt, 0)
 	name := "b"

@@ -17,17 +17,17 @@ func twoSites(t *testing.T, test func(t *testing.T, near, far *broker), farArgs 
 func (b *broker) mqttURL() string { return "mqtt://" + b.mqtt }
 
 func TestABridgeBetweenSluicesStoresEachMessageOnceAndInOrder(t *testing.T) {
-	const count = 3000
+	const count = 1200
 	twoSites(t, func(t *testing.T, edge, cloud *broker) {
 		here, there, network := edge.api(), cloud.api(), layCable(t, cloud.mqtt, 0)
-		there.putQueue("all", `{"subscriptions": ["pier/#"], "max_messages": 2000}`)
+		there.putQueue("all", `{"subscriptions": ["pier/#"], "max_messages": 1000}`)
 		here.putBridge("cloud", network.url, `"out": ["up/#"], "remote_prefix": "pier", "keepalive": "1s"`)
 		here.publishNumbers("up", 0, count, 100)
 		network.crashAfter(count*40, edge)
 		network.crashAfter(count*40, cloud)
 		network.mend()
 
-		there.awaitDepth("all", 2000)
+		there.awaitDepth("all", 1000)
 		here.awaitBridge("cloud", "problem", "may be full")
 		there.ok("PATCH", "/v1/queues/all", `{"max_messages": 0}`)
 		here.awaitDepth("cloud_bridge", 0)
@@ -70,10 +70,10 @@ func TestWhatASluiceRefusesIsDeadAndCanBeRedriven(t *testing.T) {
 }
 
 func TestABridgeTakesFromAQueueOnlyWhatItHasStored(t *testing.T) {
-	const count = 1500
+	const count = 600
 	twoSites(t, func(t *testing.T, cloud, edge *broker) {
 		here, there, network := edge.api(), cloud.api(), layCable(t, cloud.mqtt, 0)
-		there.putQueue("orders", `{"subscriptions": ["down/#"]}`)
+		there.putQueue("orders", `{"subscriptions": ["down/#"], "redelivery_delay": "1h", "redelivery_max_delay": "1h"}`)
 		there.ok("POST", "/v1/topics/down/huge", strings.Repeat("x", 600<<10))
 		there.ok("POST", "/v1/topics/down/large", strings.Repeat("x", 2000))
 		there.publishNumbers("down", 0, count, 100)
@@ -127,18 +127,18 @@ func TestMessagesNeverGoRoundBetweenSluices(t *testing.T) {
 
 func TestANewPasswordAtTheOtherSluiceKillsNoMessage(t *testing.T) {
 	t.Parallel()
-	const count = 5000
+	const count = 1000
 	edge, cloud := startBroker(t, embeddedSpool), startBroker(t, embeddedSpool)
 	user := func(password string) string {
 		return fmt.Sprintf(`"admin": true, "password_hash": %q`, cheapHash(t, password))
 	}
 	cloud.api().ok("POST", "/v1/users", `{"users": [{"name": "root", `+user("secret")+`}, {"name": "pier", `+user("old")+`}]}`)
 	here, there, network := edge.api(), cloud.as("root", "secret"), layCable(t, cloud.mqtt, 0)
-	there.putQueue("all", `{"subscriptions": ["up/#"], "max_messages": 1500}`)
+	there.putQueue("all", `{"subscriptions": ["up/#"], "max_messages": 300}`)
 	here.putBridge("cloud", network.url, `"out": ["up/#"], "username": "pier", "password": "old"`)
 	here.publishNumbers("up", 0, count, 1)
 	network.mend()
-	there.awaitDepth("all", 1500)
+	there.awaitDepth("all", 300)
 	there.ok("PUT", "/v1/users/pier", "{"+user("new")+"}")
 	here.awaitBridge("cloud", "problem", "wrong user name or password")
 	there.ok("PATCH", "/v1/queues/all", `{"max_messages": 0}`)

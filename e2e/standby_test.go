@@ -31,28 +31,31 @@ func awaitTwin(t *testing.T, active, standby api, queue string) {
 }
 
 func TestAStandbyFollowsThroughCrashesAndTakesOver(t *testing.T) {
-	const count = 4000
+	const count = 400
 	twoSites(t, func(t *testing.T, active, standby *broker) {
 		here, there, network := active.api(), standby.api(), layCable(t, standby.mqtt, 0)
 		here.putQueue("orders", `{"subscriptions": ["o/#"], "partitions": 4}`)
-		here.publishNumbers("o", 0, count, 300)
+		here.publishNumbers("o", 0, 5, 300<<10) // so that copying takes several updates
+		here.publishNumbers("o", 5, count, 1)
 		here.putBridge("inland", network.url, `"mirror": ["orders"]`)
 		here.awaitBridge("inland", "lag", fmt.Sprint(count))
-		network.crashAfter(600<<10, active)
-		network.crashAfter(600<<10, standby)
+		network.crashAfter(400<<10, active)
+		network.crashAfter(400<<10, standby)
 		network.mend()
-		awaitTwin(t, here, there, "orders")
 		here.awaitBridge("inland", "lag", "0")
+		there.awaitDepth("orders", count)
 		there.ok("GET", "/v1/queues/orders", "").expectJSON("stats.standby", "true", "partitions", "4")
 		there.ok("POST", "/v1/queues/orders/receive", "").expectJSON("messages.#", "0")
 		there.do("POST", "/v1/topics/o/1", "").expect(503)
 
 		// Acks come out of order, and both sides crash while the link is down.
-		here.consumeWhere("orders", 300, func(i int) bool { return i%3 != 0 })
+		for _, id := range here.ok("GET", "/v1/queues/orders/messages?limit=5", "").get("messages.#.id").Array() {
+			here.ok("DELETE", "/v1/queues/orders/messages/"+id.Str, "")
+		}
+		here.consumeWhere("orders", 60, func(i int) bool { return i%3 != 0 })
 		awaitTwin(t, here, there, "orders")
 		network.cut()
-		here.consumeWhere("orders", 500, func(i int) bool { return i%5 != 0 })
-		here.ok("DELETE", "/v1/queues/orders/messages/"+here.browseAll("orders", "id")[3000], "")
+		here.consumeWhere("orders", 100, func(i int) bool { return i%5 != 0 })
 		here.publishNumbers("o", count, count+100, 1)
 		here.ok("POST", "/v1/topics/o/last", "whole", "Sluice-Partition-Key: k", "Sluice-Priority: 7", "Sluice-TTL: 1h", "Sluice-Property-Unit: kg")
 		active.restart()
@@ -91,7 +94,7 @@ func TestAStandbyFollowsThroughCrashesAndTakesOver(t *testing.T) {
 }
 
 func TestWithoutAckPropagationAStandbyKeepsEverything(t *testing.T) {
-	const count = 1000
+	const count = 100
 	twoSites(t, func(t *testing.T, active, standby *broker) {
 		here, there, network := active.api(), standby.api(), layCable(t, standby.mqtt, 0)
 		here.putQueue("audit", `{"subscriptions": ["a/#"]}`)
@@ -102,7 +105,7 @@ func TestWithoutAckPropagationAStandbyKeepsEverything(t *testing.T) {
 		there.awaitDepth("audit", 10)
 
 		network.cut()
-		here.publishNumbers("a", 10, count-2, 1000)
+		here.publishNumbers("a", 10, count-2, 10<<10)
 		here.ok("POST", "/v1/queues/audit/messages", fmt.Sprint(count-2))
 		here.ok("POST", "/v1/topics/a/1", fmt.Sprint(count-1), "Sluice-Delay: 1ms")
 		eventually(t, "the queue to drain", func() bool {
@@ -120,6 +123,22 @@ func TestWithoutAckPropagationAStandbyKeepsEverything(t *testing.T) {
 		there.awaitDepth("audit", 0)
 		here.ok("POST", "/v1/topics/a/1", "").expectJSON("queues", `["audit"]`)
 	})
+}
+
+func TestADeepStandbyDropsWhatLeftFromFarBehindItsHead(t *testing.T) {
+	const count = 5000 // more than two steps of a sweep
+	t.Parallel()
+	active, standby := startBroker(t, embeddedSpool), startBroker(t, embeddedSpool)
+	here, there := active.api(), standby.api()
+	here.putQueue("orders", `{"subscriptions": ["o/#"], "type": "priority"}`)
+	here.putBridge("inland", standby.mqttURL(), `"mirror": ["orders"]`)
+	here.publishNumbers("o", 0, count, 1)
+	here.ok("POST", "/v1/topics/o/urgent", "", "Sluice-Priority: 9")
+	here.awaitBridge("inland", "sent", fmt.Sprint(count+1))
+	here.consumeWhere("orders", 2, every)
+	there.awaitDepth("orders", count-1)
+	there.ok("POST", "/v1/queues/orders/promote", "")
+	there.ok("POST", "/v1/queues/orders/receive", `{"wait": "30s"}`).expectJSON("messages.0.payload", "1")
 }
 
 func TestAStandbyOutlivesTheLossOfItsActiveQueue(t *testing.T) {

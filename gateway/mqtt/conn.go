@@ -282,7 +282,8 @@ func (c *conn) close(cause error) {
 	if errors.Is(cause, errLeft) && !errors.Is(reason, errRefused) {
 		reason = cause
 	}
-	c.farewell.Lost = !errors.Is(cause, errLeft) && !errors.Is(reason, errShuttingDown)
+	// No message can crash a Sluice's bridge, so a link that keeps failing must not make suspects of them.
+	c.farewell.Lost = !c.linked && !errors.Is(cause, errLeft) && !errors.Is(reason, errShuttingDown)
 	c.client.Close(c.farewell)
 
 	level := slog.LevelWarn

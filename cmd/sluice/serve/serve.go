@@ -197,7 +197,7 @@ func (s *server) explain(c *config.Config, err error) error {
 	return c.Locate(err)
 }
 
-// reload applies the users, queues, webhooks, log level, certificates and keys, all or none.
+// reload applies the users, queues, webhooks, bridges, log level, certificates and keys, all or none.
 func (s *server) reload() error {
 	next, err := s.load()
 	if err != nil {
@@ -215,6 +215,7 @@ func (s *server) reload() error {
 	if names := s.config.NeedRestart(next); len(names) > 0 {
 		s.log.Warn("some changed settings need a restart", "settings", strings.Join(names, ", "))
 	}
-	s.log.Info("the configuration was reloaded", "users", len(next.Declared.Users), "queues", len(next.Declared.Queues), "webhooks", len(next.Declared.Webhooks))
+	s.log.Info("the configuration was reloaded", "users", len(next.Declared.Users), "queues", len(next.Declared.Queues), "webhooks", len(next.Declared.Webhooks),
+		"bridges", len(next.Declared.Bridges))
 	return nil
 }
