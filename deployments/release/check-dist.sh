@@ -12,7 +12,7 @@ unpacked=$(echo "$scratch"/sluice_*)
 version=$(basename "$unpacked" | cut -d_ -f2)
 
 git clone -q . "$scratch/clone"
-(cd "$scratch/clone" && GOBIN="$scratch/installed" go install ./cmd/sluice)
+(cd "$scratch/clone" && GOBIN="$scratch/installed" go install -buildvcs=true ./cmd/sluice)
 
 for program in "$unpacked/sluice" "$scratch/installed/sluice"; do
 	said=$("$program" version)

@@ -8,7 +8,7 @@ export CGO_ENABLED=0
 licences() {
 	{
 		echo "Go $(go env GOROOT)"
-		go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/sluice | sort -u
+		go list -buildvcs=false -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/sluice | sort -u
 	} | while read -r module folder; do
 		printf '\n======== %s\n\n' "$module"
 		find -L "$folder" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -iname 'copying*' -o -iname 'notice*' \) -exec cat {} +
@@ -19,7 +19,7 @@ rm -rf dist
 for target in "$@"; do
 	export GOOS=${target%/*} GOARCH=${target#*/}
 	mkdir -p dist/stage
-	go build -trimpath -ldflags='-s -w' -o dist/stage/ ./cmd/sluice
+	go build -buildvcs=true -trimpath -ldflags='-s -w' -o dist/stage/ ./cmd/sluice
 	version=$(go version -m dist/stage/sluice* | awk '$1 == "mod" {print $3}')
 	if [[ $version != v* ]]; then
 		echo "The build has no version. Run this in a git clone." >&2
