@@ -117,6 +117,7 @@ func New(options Options) *Node {
 	n.defineFollowing()
 	n.defineLocks()
 	n.defineTenures()
+	n.defineRemoval()
 	return n
 }
 

@@ -75,8 +75,8 @@ type (
 func (n *Node) defineQueueCalls() {
 	e, c := n.Engine, &n.calls
 	c.sync = Define(n, "sync", func(_ context.Context, _ *Peer, store bool) (None, error) { return None{}, e.Sync(store) })
-	c.write = Define(n, "write", func(_ context.Context, from *Peer, records []shard.Record) (None, error) {
-		return None{}, e.Write(from.id, records)
+	c.write = Define(n, "write", func(ctx context.Context, from *Peer, records []shard.Record) (None, error) {
+		return None{}, e.Write(ctx, from.id, records)
 	})
 	c.stats = Define(n, "stats", func(_ context.Context, _ *Peer, s statsCall) ([]queue.Stats, error) {
 		return e.Stats(s.Places, s.Detail)

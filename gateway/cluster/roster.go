@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/spool"
 )
 
@@ -37,6 +36,8 @@ type member struct {
 	card
 	id      uint64
 	silence time.Duration
+	// stillSince is when this node, by its own clock, began to watch the count of beats stand still.
+	stillSince time.Time
 }
 
 type roster struct {
@@ -46,11 +47,11 @@ type roster struct {
 	leases  map[spool.Shard]spool.Lease
 	// members is guarded by the node's lock, and replaced whole.
 	members map[uint64]member
+	shutOut Call[uint64, None]
 
 	// The rest belongs to the goroutine that beats.
-	card card
-	// steadySince is when the spool last began to answer in time.
-	steadySince, beatenAt, countedAt time.Time
+	card                card
+	beatenAt, countedAt time.Time
 }
 
 // enrol joins the roster, and links this node to those that were on it.
@@ -112,11 +113,7 @@ func (n *Node) beat(sign func(spool.Shared, context.Context, uint64, []byte) ([]
 			return fmt.Errorf("renewing the leases: %w", err)
 		}
 		n.Engine.Lease(asked.Add(n.options.Timeout))
-		now := time.Now()
-		if now.Sub(n.beatenAt) > n.options.Timeout*3/4 {
-			n.steadySince = now
-		}
-		n.beatenAt = now
+		n.watch(members)
 		if err := n.evictSilent(ctx, members); err != nil {
 			return fmt.Errorf("evicting a silent node: %w", err)
 		}
@@ -155,11 +152,25 @@ func (n *Node) renew(ctx context.Context) error {
 	return n.store.Renew(ctx, slices.Collect(maps.Values(n.leases)), n.options.Timeout)
 }
 
-// evictSilent spares a linked node just after an outage of the spool, which may be all that silenced it.
-func (n *Node) evictSilent(ctx context.Context, members map[uint64]member) error {
-	steady := time.Since(n.steadySince) > n.options.Timeout/2
+// watch sets each member's stillSince. An outage of the spool silences everyone, and starts the watch again.
+func (n *Node) watch(members map[uint64]member) {
+	now := time.Now()
+	steady := now.Sub(n.beatenAt) <= n.options.Timeout*3/4
+	n.beatenAt = now
 	for id, m := range members {
-		if id == n.id || m.silence <= m.Timeout || !steady && n.linked(id) {
+		m.stillSince = now
+		if before, known := n.members[id]; steady && known && before.Beats == m.Beats {
+			m.stillSince = before.stillSince
+		}
+		members[id] = m
+	}
+}
+
+// evictSilent takes the spool's word on a linked node only once it has seen the
+// silence for itself, since the spool's clock may have leapt.
+func (n *Node) evictSilent(ctx context.Context, members map[uint64]member) error {
+	for id, m := range members {
+		if id == n.id || m.silence <= m.Timeout || time.Since(m.stillSince) <= m.Timeout/2 && n.linked(id) {
 			continue
 		}
 		gone, err := n.shared.Evict(ctx, id, m.Timeout)
@@ -192,22 +203,6 @@ func (n *Node) noteMembers(members map[uint64]member) {
 			n.workers.Go(func() { n.remove(p) })
 		}
 	}
-}
-
-// remove forgets a peer that is off the roster. Whoever waits for that sees all that it stored.
-func (n *Node) remove(p *Peer) {
-	<-p.deaf
-	if n.catchUp(shard.Every) != nil {
-		return
-	}
-	p.dismissGuests()
-	n.mu.Lock()
-	delete(n.peers, p.id)
-	n.reroute()
-	n.mu.Unlock()
-	n.options.Host.Lost(p)
-	close(p.gone)
-	n.options.Log.Info("a node has left", "node", p.name)
 }
 
 // resign spares the others the wait for a timeout, which is all that a failure here costs.

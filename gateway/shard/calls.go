@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"context"
+
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 )
@@ -61,9 +63,12 @@ func On[T any](e *Engine, at Place, store bool, work func(*queue.Queue) (T, erro
 	return result, nil
 }
 
-// Write stores records in one commit, on behalf of a node.
-func (e *Engine) Write(origin uint64, records []Record) error {
+// Write stores records in one commit, on behalf of a node, unless ctx has ended by their turn.
+func (e *Engine) Write(ctx context.Context, origin uint64, records []Record) error {
 	return e.run(true, func() error {
+		if ctx.Err() != nil {
+			return ErrUnavailable
+		}
 		if ShardsOf(records)&^e.owned != 0 {
 			return ErrMoved
 		}
