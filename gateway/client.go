@@ -243,9 +243,6 @@ func (c *Client) Close(farewell Farewell) {
 		c.notes.Drain()
 	}
 	s.client.Store(nil)
-	if s.ended { // another node has it
-		return
-	}
 	s.depart()
 	if s.expiry = farewell.Expiry; farewell.Withdrawn {
 		s.will = nil

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -49,10 +50,10 @@ func (b *broker) readSession(key string, stored []byte, loading bool) error {
 	if s != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if client := s.client.Load(); client != nil || stored == nil || s.user != user || s.queue != queueID {
-			if client != nil {
-				client.peer.End(ErrTakenOver)
-			}
+		if s.client.Load() != nil { // which change came last is known only to the spool
+			return errors.New("another node has changed the session of a client that is here")
+		}
+		if stored == nil || s.user != user || s.queue != queueID {
 			b.discard(s)
 		}
 	}

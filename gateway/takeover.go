@@ -36,6 +36,7 @@ func (d dismissal) reason() error {
 }
 
 // yielding asks for the end of a client id's connection, on behalf of a user or an admin.
+// On behalf of the broker's own user it ends none that may go on, and only waits for one that is closing.
 type yielding struct {
 	Tenant, ID string
 	User       uint64
