@@ -18,8 +18,6 @@ type binding struct {
 	consumer *Consumer
 	source   outbox.Source
 	stopped  atomic.Bool
-	// group, unless nil, is kept known to the other nodes until the binding stops.
-	group *group
 }
 
 // bindingKey has no subscription for the session's own queue.
@@ -45,13 +43,6 @@ func (k *binding) Unbound(reason error) {
 func (k *binding) stop() {
 	k.stopped.Store(true)
 	k.consumer.Stop()
-	k.leaveGroup()
-}
-
-func (k *binding) leaveGroup() {
-	if g := k.group; g != nil {
-		g.tenant.b.interests.remove(interest{g.tenant, g.text})
-	}
 }
 
 type binder func(queue.ConsumerOptions, queue.Sink) (*Consumer, error)
@@ -69,12 +60,7 @@ func (c *Client) bind(key bindingKey, terms outbox.Terms, bind binder) (err erro
 		return nil
 	}
 	k := &binding{client: c, source: outbox.Source{From: key.from, Terms: terms}}
-	if key.from == outbox.Group {
-		k.group = key.sub.group
-		c.caller.b.interests.add(interest{k.group.tenant, k.group.text})
-	}
 	if k.consumer, err = bind(queue.ConsumerOptions{Name: c.session.id, Window: c.window}, k); err != nil {
-		k.leaveGroup()
 		return err
 	}
 	if c.bindings == nil {

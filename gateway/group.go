@@ -58,10 +58,12 @@ func (g *group) release() {
 	}
 }
 
-// join adds a client's subscription to its group.
+// join adds a client's subscription to its group. The other nodes are told, since it has no record, or none yet.
 func (sub *subscription) join() {
-	g, made := sub.session.tenant.holdGroup(sub)
-	if sub.group = g; made {
+	t := sub.session.tenant
+	g, made := t.holdGroup(sub)
+	t.b.interests.add(interest{t, g.text})
+	if sub.group, sub.told = g, true; made {
 		g.tenant.log.Info("no queue has this name, so it is a standard shared subscription, which ends with its last session",
 			"name", sub.name, "filter", sub.text, "client", sub.session.id)
 	}
@@ -69,10 +71,15 @@ func (sub *subscription) join() {
 
 // leave takes a subscription out of its group, if it has one.
 func (sub *subscription) leave() {
-	if sub.group != nil {
-		sub.group.release()
-		sub.group = nil
+	g := sub.group
+	if g == nil {
+		return
 	}
+	if sub.told {
+		g.tenant.b.interests.remove(interest{g.tenant, g.text})
+	}
+	g.release()
+	sub.group, sub.told = nil, false
 }
 
 // shadowGroups tells the groups that these queues were made, changed or deleted.

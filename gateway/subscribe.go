@@ -64,6 +64,8 @@ type subscription struct {
 	name         string
 	selectorText string
 	group        *group
+	// told says that it keeps its group among this node's interests.
+	told bool
 	// replay is set while retained messages are owed.
 	replay *retained.Cursor
 }
