@@ -21,8 +21,6 @@ type broker struct {
 	node   *cluster.Node
 	engine *shard.Engine
 	calls  calls
-	// founder says that no other node was serving when this one joined.
-	founder bool
 	// tracer is nil unless traces are exported.
 	tracer *observability.Tracer
 	// workers end soon after the engine does.
@@ -65,9 +63,9 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 	b.defineCalls()
 
 	defer context.AfterFunc(ctx, func() { b.engine.End(ctx.Err()) })()
-	var err error
-	if b.founder, err = b.node.Join(); err == nil {
-		err = b.dropEphemeral(b.founder)
+	founder, err := b.node.Join()
+	if err == nil {
+		err = b.dropEphemeral(founder)
 	}
 	if err != nil {
 		b.close()

@@ -24,7 +24,7 @@ type Declared struct {
 	Webhooks []hook.Spec
 	// So do Bridges, which may be named tenant/name too.
 	Bridges []remote.Spec
-	// Partial keeps the users, webhooks and bridges of earlier declarations, as a node with no config file must when it joins others.
+	// Partial keeps the users, webhooks and bridges of earlier declarations, as a start with no config file must.
 	Partial bool
 }
 

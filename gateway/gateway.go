@@ -82,9 +82,7 @@ func Start(ctx context.Context, options Options) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	declared := options.Declared
-	declared.Partial = declared.Partial && !b.founder
-	if err = b.declare(declared); err != nil {
+	if err = b.declare(options.Declared); err != nil {
 		b.close()
 		return nil, err
 	}
@@ -108,11 +106,12 @@ func (g *Gateway) supervise(ctx context.Context) {
 		}
 		log.Error("the spool failed; clients are disconnected until it is back", "error", context.Cause(b.engine.Context()))
 		b.close()
+		site := b.tenant("").site()
 		if b = g.reopen(ctx); b == nil {
 			return
 		}
-		// The spool may have come back empty. Nodes that stayed have kept it right, perhaps by a newer file.
-		if b.founder {
+		// Only a spool that came back empty needs the file. Any other may have had a newer one from another node.
+		if b.tenant("").site() != site {
 			if err := b.declare(*g.declared.Load()); err != nil {
 				log.Error("the config file could not be applied again", "error", err)
 			}
