@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool"
 )
 
 // A publish for several nodes is tried at each, which reserves its room. Only
@@ -93,16 +94,29 @@ func (n *Node) resolveDoubts(jobs []job) error {
 		if err != nil {
 			return err
 		}
-		for i := range jobs {
-			j := &jobs[i]
-			for k := range j.Targets {
-				if t := &j.Targets[k]; t.Shard == s && stored[j.Ticket] {
-					t.Holds, j.begun = true, true
-				}
+		markStored(jobs, s, stored)
+	}
+	return nil
+}
+
+var errRefusalLost = message.Errorf(message.QuotaExceeded, "a queue refused the message, and its node was lost before it said why; send it again")
+
+// markStored takes in the tickets of one shard. That stores a line's publishes in
+// order, so one that it passed over was refused, and must not now follow its successors.
+func markStored(jobs []job, s spool.Shard, stored map[uint64]bool) {
+	passed := false
+	for i := range slices.Backward(jobs) {
+		j := &jobs[i]
+		for k := range j.Targets {
+			switch t := &j.Targets[k]; {
+			case t.Shard != s:
+			case stored[j.Ticket]:
+				t.Holds, j.begun, passed = true, true, true
+			case passed && !j.Promised:
+				j.Err = cmp.Or(j.Err, errRefusalLost)
 			}
 		}
 	}
-	return nil
 }
 
 // trial is what the owners have said of some jobs.

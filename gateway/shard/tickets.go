@@ -27,6 +27,8 @@ type tickets struct {
 	// ticketed have some for the next commit, and listing may have some in each index.
 	ticketed Set
 	listing  [2]Set
+	// keepUntil leaves the other nodes time to read a former owner's, however long the move took.
+	keepUntil int64
 }
 
 // noteTicket must follow all of the publish's writes, which may have taken several commits.
@@ -58,12 +60,13 @@ func (e *Engine) flushTickets() {
 func (e *Engine) suspectTickets(shards Set) {
 	if e.options.Journal {
 		e.listing[0], e.listing[1] = e.listing[0]|shards, e.listing[1]|shards
+		e.keepUntil = e.node.Now + int64(patience)
 	}
 }
 
 // trimTickets drops the last period's index, half way through this one.
 func (e *Engine) trimTickets() {
-	if e.node.Now>>(ticketPeriodBits-1)&1 == 0 {
+	if e.node.Now>>(ticketPeriodBits-1)&1 == 0 || e.node.Now < e.keepUntil {
 		return
 	}
 	former := ^e.node.Now >> ticketPeriodBits & 1
