@@ -1,0 +1,118 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
+	"github.com/sluice/sluice/spool/redis/redistest"
+)
+
+// A node reads the roster eight times in its timeout. So in these tests a brisk
+// node learns of a loss seconds before a drowsy one would by itself.
+var brisk, drowsy = []string{"--node-timeout", "5s"}, []string{"--node-timeout", "1m"}
+
+func TestSessionExpiresWhileItsLastNodeWaitsForALostOne(t *testing.T) {
+	t.Parallel()
+	last := startBroker(t, redisSpool, drowsy...)
+	owner, lost := last.join("owner", brisk...), last.join("lost", brisk...)
+	awaitSpread(t, last, owner, lost)
+	id := owner.nameOn("brief")
+	c := last.dial5().Connect(id, mqtttest.Expiry(1))
+	lost.kill()
+	c.Send(mqtttest.New(packets.Disconnect, 0))
+	owner.awaitLog("a node has left")
+	last.awaitLog("a node has left")
+	owner.dial5().Connect(id, mqtttest.Persistent).Ping()
+}
+
+func TestEvictedNodeUsesNoRightThatWasRemovedSince(t *testing.T) {
+	t.Parallel()
+	owner := newBroker(t, redisSpool, drowsy...)
+	owner.env = []string{"SLUICE_ADMIN_PASSWORD=secret"}
+	owner.start()
+	proxy := redistest.StartProxy(t)
+	proxy.Target(owner.redis.Addr())
+	evictor, cutOff := owner.join("evictor", brisk...), owner.join("cut-off", slices.Concat(brisk, []string{"--redis", "redis://" + proxy.Addr()})...)
+	eventually(t, "the shards to spread", func() bool { return len(owner.as("admin", "secret").ownShards()) == 22 })
+	admin, queue := evictor.as("admin", "secret"), owner.as("admin", "secret").nameHere("q%d")
+	admin.putQueue(queue, `{"subscriptions": ["t"]}`)
+	admin.ok("PUT", "/v1/users/meter", `{"password": "secret", "publish": ["t"]}`)
+	meter := cutOff.dial5().Connect("meter", mqtttest.Login("meter", "secret"))
+	meter.Publish("t", "before", 1)
+
+	defer proxy.Hold(func([]byte) bool { return true })()
+	admin.ok("DELETE", "/v1/users/meter", "")
+	meter.Send(meter.Message("t", "after", 1))
+	meter.Rest()
+	cutOff.kill()
+	if stats := admin.stats(queue); stats.Enqueued != 1 {
+		t.Errorf("the queue has %+v", stats)
+	}
+}
+
+func TestSharedSubscriptionKeepsItsBacklogWhenItIsReplaced(t *testing.T) {
+	t.Parallel()
+	nodes := startNodes(t, 2, unhurried...)
+	filter := nodes[0].nameOn("$share/g/t")
+	topic := strings.TrimPrefix(filter, "$share/g/")
+	member := nodes[1].dial5().Connect("member", func(pk *mqtttest.Packet) { pk.Properties.ReceiveMaximum = 1 }).Subscribe(filter, 1)
+	p := nodes[0].dial5().Connect("publisher")
+	p.Publish(topic, "open", 1)
+	p.Publish(topic, "waiting", 1)
+	open := member.Receive("open")
+	member.Subscribe(filter, 1, func(pk *mqtttest.Packet) {
+		pk.Properties.SubscriptionIdentifier, pk.Filters[0].Identifier = []int{7}, 7
+	})
+	p.Publish(topic, "later", 1)
+	member.Ack(open)
+	member.Consume("waiting", "later")
+}
+
+func TestNodeThatJoinsAgainAppliesItsFileOnlyToAnEmptySpool(t *testing.T) {
+	t.Parallel()
+	const ops = "users:\n  - {name: ops, password: secret, admin: true}\n"
+	older := startBroker(t, redisSpool, slices.Concat(brisk, []string{"--config", writeFile(t, "older.yaml", ops+"  - {name: former, password: secret}\n")})...)
+	older.join("newer", slices.Concat(brisk, []string{"--config", writeFile(t, "newer.yaml", ops)})...).stop()
+	rejoin := func(lose ...any) {
+		before := len(older.log())
+		older.redis.Must(lose...)
+		eventually(t, "the node to join again", func() bool { return strings.Contains(older.log()[before:], "the spool is back") })
+	}
+	rejoin("EVAL", "return redis.call('DEL', redis.call('KEYS', '*:#roster')[1])", 0)
+	older.as("ops", "secret").do("GET", "/v1/users/former", "").expect(404)
+	rejoin("FLUSHALL")
+	older.as("ops", "secret").ok("GET", "/v1/users/former", "")
+}
+
+func TestNodeWithNoFileKeepsDeclaredUsersThoughItStartsFirst(t *testing.T) {
+	t.Parallel()
+	declarer := startBroker(t, redisSpool, "--config", writeFile(t, "sluice.yaml", "users:\n  - {name: ops, password: secret, admin: true}\n"))
+	declarer.stop()
+	declarer.join("bare").as("ops", "secret").ok("GET", "/v1/users/ops", "")
+}
+
+func TestLeapOfTheClockOfRedisEvictsNobody(t *testing.T) {
+	t.Parallel()
+	nodes := startNodes(t, 2, "--node-timeout", "8s")
+	// Each run makes it look as if the clock had leapt a minute since every beat, and returns the least count of beats.
+	const leap = `
+local roster, least = redis.call('KEYS', '*:#roster')[1], math.huge
+local entries = redis.call('HGETALL', roster)
+for i = 2, #entries, 2 do
+  local at, card = string.match(entries[i], '^(%d+) (.*)')
+  redis.call('HSET', roster, entries[i - 1], string.format('%.0f %s', at - 60000, card))
+  least = math.min(least, cjson.decode(card).beats)
+end
+return least`
+	eventually(t, "several beats", func() bool {
+		if log := nodes[0].log() + nodes[1].log(); strings.Contains(log, "taken off the roster") {
+			t.Fatal("a node was evicted")
+		}
+		beats, _ := nodes[0].redis.Do("EVAL", leap, 0).Int()
+		return beats > 7
+	})
+}
