@@ -9,7 +9,7 @@ TEST_PROGRAMS := redis-server:redis-server mosquitto:mosquitto mosquitto_pub:mos
 # Where Debian puts mosquitto, and where "go install" puts programs.
 export PATH := $(PATH):/usr/sbin:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build test test-redis test-redis-cluster test-programs lint bench dist check-dist check-deployments
+.PHONY: build test test-redis test-redis-cluster soak test-programs lint bench dist check-dist check-deployments
 
 # One static binary, bin/sluice.
 build:
@@ -27,6 +27,15 @@ test-redis:
 # The end-to-end tests, with their three nodes on a Redis Cluster.
 test-redis-cluster: test-programs
 	SLUICE_TEST_NO_SKIP=1 SLUICE_TEST_REDIS_CLUSTER=1 go test -count=1 -timeout 20m -skip '/^(embedded|redis)$$' ./e2e
+
+# Three nodes under load and faults, on Sentinel and on Redis Cluster: make soak SOAK=1h SEED=7.
+# The nodes' logs are left under bin/_artifacts.
+SOAK := 10m
+SEED := $(shell date +%s)
+soak:
+	mkdir -p bin
+	SLUICE_TEST_NO_SKIP=1 SLUICE_TEST_REDIS=$(REDIS) SLUICE_SOAK=$(SOAK) SLUICE_SOAK_SEED=$(SEED) \
+		go test -count=1 -v -timeout 0 -artifacts -outputdir $(CURDIR)/bin -run '^TestFaults$$' ./e2e
 
 test-programs:
 	@missing=; \

@@ -67,8 +67,8 @@ func (p *Proxy) Hold(matches func(greeting []byte) bool) (release func()) {
 	}
 }
 
-// Tamper has each read from a client shown to f, which may change it in place.
-// If f says so, the connection is cut in place of the next reply. Nil ends it.
+// Tamper has each read from a client shown to f, before any hold. f may change
+// it in place, and have the connection cut in place of the next reply. Nil ends it.
 func (p *Proxy) Tamper(f func(request []byte) (loseReply bool)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -109,6 +109,7 @@ func (p *Proxy) relay(ctx context.Context, client net.Conn) {
 			if greeting.Load() == nil {
 				greeting.Store(new(bytes.Clone(buffer[:min(n, 256)])))
 			}
+			passed := err == nil && passes(buffer[:n])
 			for held := p.hold(*greeting.Load()); held != nil; held = p.hold(*greeting.Load()) {
 				select {
 				case <-held:
@@ -116,7 +117,7 @@ func (p *Proxy) relay(ctx context.Context, client net.Conn) {
 					return
 				}
 			}
-			if err != nil || !passes(buffer[:n]) {
+			if !passed {
 				return
 			}
 			if _, err := to.Write(buffer[:n]); err != nil {
