@@ -111,35 +111,55 @@ func (c *connection) disconnect() {
 
 const maxPacketID = 65535
 
-// publish adds a PUBLISH to the next flush; an id of 0 means QoS 0.
-func (c *connection) publish(topic string, id uint16, properties, payload []byte) {
-	header, length := packets.Publish<<4, 2+len(topic)+len(payload)
-	if id != 0 {
-		header, length = header|1<<1, length+2
+// publish adds a PUBLISH to the next flush. QoS 0 has no use for the id.
+func (c *connection) publish(topic string, qos byte, retain bool, id uint16, properties, payload []byte) {
+	header, length := packets.Publish<<4|qos<<1, 2+len(topic)+len(payload)
+	if retain {
+		header |= 1
 	}
+	if qos > 0 {
+		length += 2
+	}
+	var room [binary.MaxVarintLen32]byte
+	var propertiesLength []byte
 	if c.version == 5 {
-		length += 1 + len(properties) // no workload has 128 bytes of them
+		propertiesLength = binary.AppendUvarint(room[:0], uint64(len(properties)))
 	}
+	length += len(propertiesLength) + len(properties)
 	b := appendText(binary.AppendUvarint(append(c.out, header), uint64(length)), topic)
-	if id != 0 {
+	if qos > 0 {
 		b = binary.BigEndian.AppendUint16(b, id)
 	}
-	if c.version == 5 {
-		b = append(append(b, byte(len(properties))), properties...)
-	}
-	c.out = append(b, payload...) //nolint:gocritic // b is c.out, extended.
+	c.out = append(append(append(b, propertiesLength...), properties...), payload...) //nolint:gocritic // b is c.out, extended.
 }
 
-// open returns the payload of a PUBLISH, and adds its PUBACK to the next flush.
+// The first bytes of the packets that answer a PUBLISH.
+const (
+	puback  = packets.Puback << 4
+	pubrec  = packets.Pubrec << 4
+	pubrel  = packets.Pubrel<<4 | 1<<1
+	pubcomp = packets.Pubcomp << 4
+)
+
+// answer adds one of those to the next flush; id starts with the packet id.
+func (c *connection) answer(header byte, id []byte) { c.out = append(c.out, header, 2, id[0], id[1]) }
+
+// open returns the payload of a PUBLISH, and adds its PUBACK or PUBREC to the next flush.
 func (c *connection) open(header byte, body []byte) (payload []byte, err error) {
 	if len(body) < 2 {
 		return nil, errMalformed
 	}
-	at := 2 + int(binary.BigEndian.Uint16(body))
-	if header&0b110 != 0 {
-		if at += 2; at <= len(body) {
-			c.out = append(c.out, packets.Puback<<4, 2, body[at-2], body[at-1])
-		}
+	at, qos := 2+int(binary.BigEndian.Uint16(body)), header>>1&0b11
+	if qos > 0 {
+		at += 2
+	}
+	switch {
+	case at > len(body):
+		return nil, errMalformed
+	case qos == 1:
+		c.answer(puback, body[at-2:])
+	case qos == 2:
+		c.answer(pubrec, body[at-2:])
 	}
 	if c.version == 5 && at < len(body) {
 		length, width := binary.Uvarint(body[at:])

@@ -28,7 +28,7 @@ func (r *run) startConsumer(index int) (*consumer, error) {
 		return nil, err
 	}
 	c := &consumer{run: r, conn: conn, ledgers: r.ledgers[index%len(r.ledgers)], subscribed: make(chan struct{})}
-	if err := conn.subscribe(r.filter(index), r.qos()); err != nil {
+	if err := conn.subscribe(r.filter(index), r.consumerQoS()); err != nil {
 		return nil, err
 	}
 	r.consuming.Go(func() {
@@ -57,9 +57,12 @@ func (c *consumer) consume() error {
 			if err != nil {
 				return err
 			}
-			if header>>4 == packets.Suback {
+			switch {
+			case header>>4 == packets.Suback:
 				err = c.granted(body)
-			} else {
+			case header == pubrel && len(body) >= 2:
+				c.conn.answer(pubcomp, body)
+			default:
 				err = c.take(header, body, &fresh)
 			}
 			if err != nil {
@@ -80,14 +83,24 @@ func (c *consumer) consume() error {
 }
 
 func (c *consumer) granted(suback []byte) error {
-	if len(suback) < 3 || c.bound {
+	if c.bound {
 		return errMalformed
 	}
-	if code := suback[len(suback)-1]; code != c.run.qos() {
-		return fmt.Errorf("the broker answered a subscription at QoS %d with code %#x; check the user's rights and the broker's limits", c.run.qos(), code)
+	if err := checkGranted(suback, c.run.consumerQoS()); err != nil {
+		return err
 	}
 	c.bound = true
 	close(c.subscribed)
+	return nil
+}
+
+func checkGranted(suback []byte, qos byte) error {
+	if len(suback) < 3 {
+		return errMalformed
+	}
+	if code := suback[len(suback)-1]; code != qos {
+		return fmt.Errorf("the broker answered a subscription at QoS %d with code %#x; check the user's rights and the broker's limits", qos, code)
+	}
 	return nil
 }
 

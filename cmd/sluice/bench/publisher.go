@@ -5,8 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"time"
-
-	"github.com/mochi-mqtt/server/v2/packets"
 )
 
 // ackBuffer is enough for a connection that gets no messages.
@@ -17,10 +15,11 @@ type publisher struct {
 	run   *run
 	conn  *connection
 	index uint64
-	topic string
+	// topics are taken in turn.
+	topics []string
 
 	payload, properties []byte
-	// next is the number of the next message, and open counts those that await a PUBACK.
+	// next is the number of the next message, and open counts those that await a PUBACK or PUBCOMP.
 	next    uint64
 	open    int
 	refused bitset
@@ -28,7 +27,7 @@ type publisher struct {
 
 func (r *run) newPublisher(index int) (*publisher, error) {
 	conn, err := r.dial(fmt.Sprintf("pub-%d", index), false, ackBuffer)
-	p := &publisher{run: r, conn: conn, index: uint64(index), topic: r.topic(index), payload: make([]byte, r.size)}
+	p := &publisher{run: r, conn: conn, index: uint64(index), topics: r.topicsOf(index), payload: make([]byte, r.size)}
 	rand.Read(p.payload) // so that compression flatters no broker
 	return p, err
 }
@@ -63,26 +62,19 @@ func (p *publisher) add(now time.Duration) {
 	if r.properties != nil {
 		p.properties = r.properties(p.properties[:0], p.index, p.next)
 	}
-	if r.pattern == idle {
-		p.topic = r.topic(int(p.next))
-	}
-	var id uint16
-	if !r.qos0 {
-		id = uint16(p.next%maxPacketID + 1)
-	}
-	p.conn.publish(p.topic, id, p.properties, p.payload)
+	p.conn.publish(p.topics[p.next%uint64(len(p.topics))], r.qos, r.retained > 0, uint16(p.next%maxPacketID+1), p.properties, p.payload)
 	p.next++
 	p.open++
 }
 
-// exchange sends what was added, and takes the PUBACKs that have come: at least one.
+// exchange sends what was added, and takes the answers that have come: at least one.
 func (p *publisher) exchange() error {
 	const firstFailureCode = 0x80
 	if err := p.conn.flush(); err != nil {
 		return err
 	}
 	var accepted int64
-	if p.run.qos0 {
+	if p.run.qos == 0 {
 		accepted, p.open = int64(p.open), 0
 	}
 	for waiting := p.open > 0; waiting; waiting = p.conn.ready() {
@@ -90,10 +82,15 @@ func (p *publisher) exchange() error {
 		if err != nil {
 			return err
 		}
-		if header>>4 != packets.Puback || len(body) < 2 || p.open == 0 {
+		if header != puback && header != pubrec && header != pubcomp || len(body) < 2 || p.open == 0 {
 			return errMalformed
 		}
-		if p.open--; len(body) == 2 || body[2] < firstFailureCode {
+		taken := len(body) == 2 || body[2] < firstFailureCode
+		if taken && header == pubrec {
+			p.conn.answer(pubrel, body)
+			continue
+		}
+		if p.open--; taken {
 			accepted++
 			continue
 		}

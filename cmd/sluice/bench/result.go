@@ -21,6 +21,10 @@ type Result struct {
 	// P50 and P99 are microseconds from publishing to arrival.
 	P50 int64 `json:"p50_us,omitempty"`
 	P99 int64 `json:"p99_us,omitempty"`
+	// Slowest is the longest of those times.
+	Slowest int64 `json:"slowest_us,omitempty"`
+	// Copies is how many consumers get each message.
+	Copies int64 `json:"copies,omitempty"`
 	// Messages counts the publishes that the broker accepted.
 	Messages  int64 `json:"messages"`
 	Refused   int64 `json:"refused"`

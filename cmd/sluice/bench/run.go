@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -15,13 +16,15 @@ import (
 // run is one workload on one broker.
 type run struct {
 	workload
-	target *target
-	// id names the run's queue, and starts its topics and client ids.
+	target *Target
+	// id is in the names of the run's queues, topics and clients.
 	id    string
 	ctx   context.Context
 	fail  context.CancelCauseFunc
 	began time.Time
 
+	// queues counts those that were made.
+	queues      int
 	connections []*connection
 	senders     []*publisher
 	receivers   []*consumer
@@ -40,22 +43,15 @@ func (r *run) clock() time.Duration { return time.Since(r.began) }
 
 func (r *run) failure() error { return context.Cause(r.ctx) }
 
-func (r *run) qos() byte {
-	if r.qos0 {
-		return 0
-	}
-	return 1
-}
-
 // copies is how many consumers get each message.
 func (r *run) copies() int64 { return int64(len(r.ledgers)) }
 
 // measure runs a workload, and leaves nothing of it on the broker.
-func (t *target) measure(ctx context.Context, w workload) (results []Result, err error) {
-	r := &run{workload: w, target: t, id: newRunID(), began: time.Now(), accepted: newGauge(), received: newGauge()}
+func (t *Target) measure(ctx context.Context, w workload) (results []Result, err error) {
+	r := &run{workload: w, target: t, id: cmp.Or(t.ID, newRunID()), began: time.Now(), accepted: newGauge(), received: newGauge()}
 	r.ctx, r.fail = context.WithCancelCause(ctx)
 	r.ledgers = make([][]ledger, 1)
-	if w.pattern == fanOut {
+	if w.pattern == fanOut || w.pattern == spread {
 		r.ledgers = make([][]ledger, w.consumers)
 	}
 	for i := range r.ledgers {
@@ -64,10 +60,12 @@ func (t *target) measure(ctx context.Context, w workload) (results []Result, err
 			r.ledgers[i][j].newest = make([]uint64, w.keys)
 		}
 	}
-	if err := r.createQueue(); err != nil {
+	if !t.Keep {
+		defer func() { err = errors.Join(err, r.cleanUp()) }()
+	}
+	if err := r.createQueues(); err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.cleanUp()) }()
 	results, err = r.drive()
 	r.hangUp()
 	if err != nil {
@@ -94,14 +92,23 @@ func (r *run) drive() (results []Result, err error) {
 			results = append(results, filled)
 			r.accepted.release()
 		}
+		if r.target.Filled != nil {
+			if err := r.target.Filled(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if r.pattern == absent {
+		perSecond, err := r.enrol()
+		return []Result{{Workload: r.name, Rate: perSecond}}, err
 	}
 	start := r.clock()
-	if err := r.startConsumers(); err != nil {
+	if err := r.startConsumers(r.consumers); err != nil {
 		return nil, err
 	}
 	result := Result{Workload: r.name, Depth: r.depth}
 	switch r.pattern {
-	case queued, fanOut:
+	case queued, fanOut, spread:
 		result.Rate, err = r.flow()
 	case backlog:
 		result.Workload += "-drain"
@@ -116,8 +123,8 @@ func rate(count int64, took time.Duration) float64 {
 	return math.Round(float64(count) / max(took, 1).Seconds())
 }
 
-func (r *run) startConsumers() error {
-	for i := range r.consumers {
+func (r *run) startConsumers(count int) error {
+	for i := range count {
 		c, err := r.startConsumer(i)
 		if err != nil {
 			return err
@@ -130,7 +137,7 @@ func (r *run) startConsumers() error {
 // fill publishes the workload's depth while nobody consumes.
 func (r *run) fill() (Result, error) {
 	if r.sessions() {
-		if err := r.startConsumers(); err != nil {
+		if err := r.startConsumers(r.consumers); err != nil {
 			return Result{}, err
 		}
 		for _, c := range r.receivers {
@@ -149,34 +156,56 @@ func (r *run) fill() (Result, error) {
 func (r *run) flow() (float64, error) {
 	// Enough to keep the broker busy, and too little to overrun a subscriber or change a depth much.
 	const subscriberLead, queueLead = 512, 8192
-	if r.pattern == fanOut {
+	if r.pattern == fanOut || r.pattern == spread {
 		r.lead = max(subscriberLead, int64(r.window))
 	} else if r.depth > 0 {
 		r.lead = r.sent.Load() + queueLead
 	}
 	start, before := r.clock(), r.received.value.Load()
 	steady := make(chan float64, 1)
-	timer := time.AfterFunc(r.target.duration, func() {
+	defer r.timing()()
+	go func() {
+		if err := r.last(); err != nil {
+			r.fail(err)
+		}
 		steady <- rate(r.received.value.Load()-before, r.clock()-start)
 		r.stop()
-	})
-	defer timer.Stop()
-	if err := r.publish(math.MaxUint32); err != nil {
+	}()
+	err := r.publish(math.MaxUint32)
+	whilePublishing := <-steady
+	if err != nil {
 		return 0, err
 	}
 	overall, err := r.drain(start)
 	if r.depth > 0 {
-		return <-steady, err // the rest of the queue was drained only to check it
+		return whilePublishing, err // the rest of the queue was drained only to check it
 	}
 	return overall, err
 }
 
+// last returns when the run has lasted long enough, or has failed.
+func (r *run) last() error {
+	if r.target.Beside != nil {
+		return r.target.Beside()
+	}
+	select {
+	case <-time.After(r.target.Duration):
+	case <-r.ctx.Done():
+	}
+	return r.failure()
+}
+
+func (r *run) timing() (stop func()) {
+	if r.target.Timing == nil {
+		return func() {}
+	}
+	return r.target.Timing()
+}
+
 // linger leaves the connections idle, and then checks that each still gets a message.
 func (r *run) linger() error {
-	select {
-	case <-time.After(r.target.duration):
-	case <-r.ctx.Done():
-		return r.failure()
+	if err := r.last(); err != nil {
+		return err
 	}
 	if err := r.publish(uint64(r.consumers)); err != nil {
 		return err
@@ -225,7 +254,7 @@ func (r *run) publish(end uint64) error {
 			return err
 		})
 	}
-	if !r.watch(func() bool { return active.Load() == 0 }, r.target.duration+handshakeTimeout) {
+	if !r.watch(func() bool { return active.Load() == 0 }, r.target.Duration+handshakeTimeout) {
 		r.fail(errors.New("the broker stopped acknowledging"))
 		r.hangUp()
 	}
@@ -237,7 +266,7 @@ func (r *run) publish(end uint64) error {
 
 // drain waits for what is still to arrive, and returns the rate of arrivals since start.
 func (r *run) drain(start time.Duration) (float64, error) {
-	r.watch(func() bool { return r.received.value.Load() >= r.accepted.value.Load()*r.copies() }, r.target.lostAfter)
+	r.watch(func() bool { return r.received.value.Load() >= r.accepted.value.Load()*r.copies() }, r.target.LostAfter)
 	return rate(r.received.value.Load(), time.Duration(r.lastArrival.Load())-start), r.failure()
 }
 
@@ -269,7 +298,7 @@ func (r *run) hangUp() {
 
 // audit fills in what the ledgers say, once nothing writes them.
 func (r *run) audit(result *Result) {
-	result.Messages, result.Refused = r.accepted.value.Load(), r.refused.Load()
+	result.Messages, result.Refused, result.Copies = r.accepted.value.Load(), r.refused.Load(), r.copies()
 	for _, ledgers := range r.ledgers {
 		for i, p := range r.senders {
 			l := &ledgers[i]
@@ -284,5 +313,6 @@ func (r *run) audit(result *Result) {
 	}
 	if slices.Sort(latencies); len(latencies) > 0 {
 		result.P50, result.P99 = latencies[len(latencies)/2].Microseconds(), latencies[len(latencies)*99/100].Microseconds()
+		result.Slowest = latencies[len(latencies)-1].Microseconds()
 	}
 }

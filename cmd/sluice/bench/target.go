@@ -1,94 +1,83 @@
 package bench
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"time"
 
-	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/units"
 	"github.com/sluice/sluice/httpapi/client"
 )
 
-// target is the broker under test.
-type target struct {
-	address, user, password string
-	// api is nil for a broker other than Sluice.
-	api *client.Client
-	// duration is how long a workload publishes, and lostAfter how long a
+// Target is a broker, and how it is to be measured.
+type Target struct {
+	// MQTT is a host and port, which may follow mqtts://, ws:// or wss://.
+	MQTT           string
+	TLS            *tls.Config
+	User, Password string
+	// API is nil for a broker other than Sluice.
+	API *client.Client
+	// Duration is how long a workload publishes, and LostAfter how long a
 	// silence must last before what has not arrived counts as lost.
-	duration, lostAfter time.Duration
+	Duration, LostAfter time.Duration
+
+	// These replace a workload's own figures, where they are not 0.
+	Depth, Publishers, Window, Consumers int
+	Size                                 units.Size
+
+	// ID names the run in place of a random one. It starts with "bench-".
+	ID string
+	// Keep leaves the run's queues, sessions and retained messages on the broker.
+	Keep bool
+
+	// Filled, unless nil, is called once the queue has its depth. In the workload backlog it may restart the broker.
+	Filled func() error
+	// Timing, unless nil, is called as the measured part begins, and its result as that ends.
+	Timing func() (stop func())
+	// Beside, unless nil, runs while messages flow, and they flow until it returns.
+	Beside func() error
 }
 
-func newRunID() string { return fmt.Sprintf("bench-%06x", rand.N(1<<24)) }
-
-// sessions reports whether persistent sessions stand in for a queue.
-func (r *run) sessions() bool { return r.stores() && r.target.api == nil }
-
-func (r *run) hasQueue() bool { return r.stores() && r.target.api != nil }
-
-func (r *run) topic(index int) string { return fmt.Sprintf("%s/%d/data", r.id, index) }
-
-func (r *run) filter(consumer int) string {
-	switch {
-	case r.hasQueue():
-		return fmt.Sprintf("$share/%s/%[1]s/#", r.id)
-	case r.pattern == idle || r.sessions() && r.consumers > 1:
-		return r.topic(consumer)
+// Measure runs one workload. If the broker loses or reorders messages, it returns both the results and an error.
+func (t *Target) Measure(ctx context.Context, name string) ([]Result, error) {
+	w, err := find(name)
+	if err == nil {
+		err = t.adjust(&w)
 	}
-	return r.id + "/#"
-}
-
-// dial opens a connection that hangUp will end.
-func (r *run) dial(name string, persistent bool, bufferSize int) (*connection, error) {
-	dialer := net.Dialer{Timeout: handshakeTimeout}
-	socket, err := dialer.DialContext(r.ctx, "tcp", r.target.address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open MQTT connection %d: %w; check --mqtt, and the limit on open files", len(r.connections)+1, err)
+		return nil, err
 	}
-	c, err := connect(socket, login{r.id + "-" + name, r.target.user, r.target.password, r.mqtt5, persistent}, bufferSize)
-	if err != nil {
-		return nil, errors.Join(err, socket.Close())
+	results, err := t.measure(ctx, w)
+	for _, r := range results {
+		err = errors.Join(err, r.fault())
 	}
-	r.connections = append(r.connections, c)
-	return c, nil
+	return results, err
 }
 
-func (r *run) createQueue() error {
-	if !r.hasQueue() {
-		return nil
+// adjust puts the target's figures into a workload.
+func (t *Target) adjust(w *workload) error {
+	const largestSize = 16 << 20
+	w.publishers, w.consumers = cmp.Or(t.Publishers, w.publishers), cmp.Or(t.Consumers, w.consumers)
+	w.window, w.size = cmp.Or(t.Window, w.window), cmp.Or(int(t.Size), w.size)
+	if w.stores() {
+		w.depth = cmp.Or(t.Depth, w.depth)
 	}
-	settings := queue.Patch{"subscriptions": []byte(`["` + r.id + `/#"]`), "quota": []byte(`"1TB"`)}
-	if err := json.Unmarshal([]byte("{"+r.settings+"}"), &settings); err != nil {
-		return err
-	}
-	_, err := r.target.api.PutQueue(r.ctx, r.id, settings, gateway.CreateOnly)
-	if _, ok := errors.AsType[*client.Unreachable](err); ok {
-		return fmt.Errorf("%w; give Sluice's HTTP address with --server, or --generic for another broker", err)
-	}
-	return err
-}
-
-// cleanUp removes the run's queue or sessions, even after an interrupt.
-func (r *run) cleanUp() error {
-	var cancel context.CancelFunc
-	r.ctx, cancel = context.WithTimeout(context.WithoutCancel(r.ctx), handshakeTimeout)
-	defer cancel()
-	if r.hasQueue() {
-		if err := r.target.api.DeleteQueue(r.ctx, r.id, true); err != nil {
-			return fmt.Errorf("the queue %s is left behind: %w", r.id, err)
-		}
-	}
-	for i := 0; r.sessions() && len(r.senders) > 0 && i < r.consumers; i++ {
-		c, err := r.dial(consumerName(i), false, ackBuffer)
-		if err != nil {
-			return fmt.Errorf("the sessions %s-sub-* are left behind: %w", r.id, err)
-		}
-		c.disconnect()
+	switch generic := t.API == nil; {
+	case w.publishers < 0 || w.consumers < 0 || w.depth < 0 || t.Duration <= 0 || t.LostAfter <= 0:
+		return errors.New("--publishers, --consumers, --depth, --duration and --lost-after must be above 0")
+	case w.window < 0 || w.window >= maxPacketID:
+		return fmt.Errorf("--window must be from 1 to %d", maxPacketID-1)
+	case w.size < stampSize || w.size > largestSize:
+		return fmt.Errorf("--size must be from %d bytes to 16MiB", stampSize)
+	case w.addressesEach() && w.publishers != 1:
+		return fmt.Errorf("%s has one publisher; set its number of clients with --consumers", w.name)
+	case generic && w.needsSluice():
+		return fmt.Errorf("%s needs Sluice's queues, so it cannot run with --generic", w.name)
+	case (generic || w.session) && w.stores() && w.consumers != 1 && w.consumers != w.publishers:
+		return fmt.Errorf("%s: with sessions for a queue there must be one consumer, or one for each publisher", w.name)
 	}
 	return nil
 }

@@ -1,11 +1,14 @@
 package bench
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mochi-mqtt/server/v2/packets"
 )
 
 // pattern says how a workload's messages reach its consumers.
@@ -21,6 +24,10 @@ const (
 	fanOut
 	// idle: every consumer waits on a topic of its own, for one message at the end.
 	idle
+	// absent: as idle, but each has a persistent session, and leaves once it has subscribed.
+	absent
+	// spread: every consumer has a queue of its own, which subscribes to everything.
+	spread
 )
 
 // workload is a shape of traffic. Each publisher has a topic of its own.
@@ -29,8 +36,13 @@ type workload struct {
 	pattern            pattern
 
 	publishers, window, consumers, size int
-	qos0, mqtt5                         bool
-	pause                               time.Duration
+	qos                                 byte
+	mqtt5                               bool
+	// session has a persistent session stand in for the queue on Sluice too.
+	session bool
+	// retained, unless 0, is how many topics the publishers keep a message on.
+	retained int
+	pause    time.Duration
 	// depth is how many messages the queue holds when the consumers start.
 	depth int
 
@@ -48,7 +60,16 @@ type workload struct {
 // stores reports whether the broker must keep the messages for the consumers.
 func (w *workload) stores() bool { return w.pattern == queued || w.pattern == backlog }
 
+// addressesEach reports whether the one publisher sends to each consumer's own topic.
+func (w *workload) addressesEach() bool { return w.pattern == idle || w.pattern == absent }
+
+// needsSluice reports whether persistent sessions cannot stand in for the workload's queues.
+func (w *workload) needsSluice() bool {
+	return w.suite == featureSuite || w.pattern == spread || w.keys > 1
+}
+
 const (
+	shapeSuite   = "shapes"
 	coreSuite    = "core"
 	fanOutSuite  = "fanout"
 	featureSuite = "features"
@@ -57,16 +78,26 @@ const (
 )
 
 func workloads() []workload {
-	const groups, priorities = 1024, 10
+	const priorities = 10
 	shape := func(suite, name, about string, change func(*workload)) workload {
-		w := workload{suite: suite, name: name, about: about, publishers: 4, window: 64, consumers: 1, size: 256, keys: 1, versions: 1}
+		w := workload{suite: suite, name: name, about: about, publishers: 4, window: 64, consumers: 1, size: 256, qos: 1, keys: 1, versions: 1}
 		w.mqtt5 = suite == featureSuite
 		change(&w)
 		return w
 	}
 	fan := func(consumers, qos int) workload {
 		return shape(fanOutSuite, fmt.Sprintf("fanout-%d-qos%d", consumers, qos), fmt.Sprintf("plain subscriptions, 1 to %d, at QoS %d", consumers, qos),
-			func(w *workload) { w.pattern, w.publishers, w.consumers, w.qos0 = fanOut, 1, consumers, qos == 0 })
+			func(w *workload) { w.pattern, w.publishers, w.consumers, w.qos = fanOut, 1, consumers, byte(qos) })
+	}
+	partitioned := func(count int) workload {
+		return shape(shapeSuite, fmt.Sprintf("partitions-%d", count), fmt.Sprintf("group with %d partitions, and 8,192 keys spread over them", count), func(w *workload) {
+			w.publishers, w.consumers, w.mqtt5, w.keys, w.properties = 8, 8, true, groups, keyInTurn
+			w.settings = fmt.Sprintf(`"partitions": %d, "rebalance_delay": 0`, count)
+		})
+	}
+	retaining := func(count int) workload {
+		return shape(shapeSuite, fmt.Sprintf("retained-%d", count), fmt.Sprintf("retained messages on %d topics, and a plain subscriber", count),
+			func(w *workload) { w.pattern, w.retained = fanOut, count })
 	}
 	return []workload{
 		shape(coreSuite, "stream", "4 publishers with 64 unacknowledged messages each, 1 consumer", func(*workload) {}),
@@ -77,6 +108,20 @@ func workloads() []workload {
 		shape(coreSuite, "large", "stream with 16KiB messages, 16 unacknowledged", func(w *workload) { w.size, w.window = 16<<10, 16 }),
 		shape(coreSuite, "latency", "one message at a time, 1ms apart", func(w *workload) { w.publishers, w.window, w.pause = 1, 1, time.Millisecond }),
 		fan(1, 0), fan(1, 1), fan(1000, 0), fan(1000, 1),
+		shape(shapeSuite, "properties", "stream over MQTT 5, with a reply address and six user properties", func(w *workload) {
+			w.mqtt5, w.properties = true, appendRequest
+		}),
+		shape(shapeSuite, "qos2", "stream, published at QoS 2", func(w *workload) { w.qos = 2 }),
+		shape(shapeSuite, "session-qos1", "stream to a persistent session", func(w *workload) { w.session = true }),
+		shape(shapeSuite, "session-qos2", "the same at QoS 2, both ways", func(w *workload) { w.session, w.qos = true, 2 }),
+		shape(shapeSuite, "queues", "every message into 100 queues, with a consumer each; the rate is of copies", func(w *workload) {
+			w.pattern, w.consumers = spread, 100
+		}),
+		partitioned(100), partitioned(1000), retaining(10_000), retaining(100_000),
+
+		shape("", "sessions", "10,000 persistent sessions connect, subscribe and leave, 64 at a time", func(w *workload) {
+			w.pattern, w.publishers, w.consumers, w.keys = absent, 1, 10_000, 0
+		}),
 		shape("", "idle", "10,000 subscribed connections that wait; the rate is of connecting", func(w *workload) {
 			w.pattern, w.publishers, w.consumers, w.keys = idle, 1, 10_000, 0
 		}),
@@ -96,10 +141,7 @@ func workloads() []workload {
 			w.properties = func(b []byte, publisher, seq uint64) []byte { return appendNumber(b, "item", publisher<<32|seq/2) }
 		}),
 		shape(featureSuite, "grouped", "grouped access, with 1,024 keys for each publisher", func(w *workload) {
-			w.settings, w.keys = `"access": "grouped"`, groups
-			w.properties = func(b []byte, publisher, seq uint64) []byte {
-				return appendNumber(b, "partition-key", publisher*groups+seq%groups)
-			}
+			w.settings, w.keys, w.properties = `"access": "grouped"`, groups, keyInTurn
 		}),
 		shape(featureSuite, "ttl", "every message expires in an hour", func(w *workload) {
 			w.properties = func(b []byte, _, _ uint64) []byte { return appendExpiry(b, time.Hour) }
@@ -121,15 +163,43 @@ func workloads() []workload {
 	}
 }
 
+// groups is how many keys a publisher has in keyInTurn.
+const groups = 1024
+
+func keyInTurn(b []byte, publisher, seq uint64) []byte {
+	return appendNumber(b, "partition-key", publisher*groups+seq%groups)
+}
+
+// appendRequest appends what a request between services might carry.
+func appendRequest(b []byte, publisher, seq uint64) []byte {
+	var correlation [16]byte
+	binary.BigEndian.PutUint64(correlation[:], seq)
+	b = appendText(append(b, packets.PropContentType), "application/octet-stream")
+	b = appendText(append(b, packets.PropResponseTopic), "replies/warehouse/7")
+	b = appendText(append(b, packets.PropCorrelationData), correlation[:])
+	b = appendProperty(appendProperty(b, "source", "warehouse"), "schema", "urn:example:reading:3")
+	b = appendProperty(appendProperty(b, "region", "north"), "firmware", "4.12.1")
+	return appendNumber(appendNumber(b, "device", publisher), "sequence", seq)
+}
+
 func appendNumber(b []byte, name string, value uint64) []byte {
 	var digits [20]byte
 	return appendProperty(b, name, strconv.AppendUint(digits[:0], value, 10))
 }
 
+func find(name string) (workload, error) {
+	for _, w := range workloads() {
+		if w.name == name {
+			return w, nil
+		}
+	}
+	return workload{}, fmt.Errorf("there is no workload %.64q", name)
+}
+
 // choose returns the workloads and suites that are named, and the baseline if any needs it.
 func choose(names []string) ([]workload, error) {
 	all := workloads()
-	valid := []string{coreSuite, fanOutSuite, featureSuite}
+	valid := []string{coreSuite, fanOutSuite, shapeSuite, featureSuite}
 	for _, w := range all {
 		valid = append(valid, w.name)
 	}
