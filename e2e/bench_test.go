@@ -14,6 +14,8 @@ func TestBenchRunsEveryWorkloadAndLeavesNothing(t *testing.T) {
 	for args, rows := range map[string]int{
 		"stream group large latency features": 14,
 		"features backlog --depth 200":        12,
+		"shapes sessions --consumers 1":       10,
+		"queues sessions --consumers 5":       2,
 		"fleet --publishers 20":               1,
 		"fanout idle --consumers 5":           5,
 		"group backlog --generic --depth 200": 3,
@@ -40,7 +42,7 @@ func TestBenchRunsEveryWorkloadAndLeavesNothing(t *testing.T) {
 func TestBenchTakesAToken(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, embeddedSpool)
-	b.api().ok("PUT", "/v1/users/app", `{"password": "pw", "publish": ["#"], "subscribe": ["#"], "create_queues": ["bench-*"]}`)
+	b.api().ok("PUT", "/v1/users/app", `{"password": "pw", "publish": ["bench/#"], "subscribe": ["bench/#"], "create_queues": ["bench-*"]}`)
 	token := b.as("app", "pw").ok("POST", "/v1/users/app/tokens", "").get("token").Str
 	run := []string{"bench", "stream", "--duration", "50ms", "--window", "8", "--lost-after", "1m", "--mqtt", b.mqtt}
 	cli{b: b}.ok(append(run, "--token", token)...)

@@ -17,35 +17,35 @@ type programs struct{ sluice, redis, nats, mosquitto, rabbitmq string }
 
 // contender is a broker with the settings that it is measured at.
 type contender struct {
-	name, program string
-	sluice        bool
+	name, title, program string
+	// syncs says that a message is on disk before its ack.
+	sluice, syncs bool
 	launch        func(ctx context.Context, b *broker, program string) error
 }
 
-// contenders returns those that are named or, if none is, all that are installed.
+// contenders returns those that are named or, if none is, all that are installed. Sluice's come first.
 func (p programs) contenders(only []string) (chosen []contender, err error) {
 	var names []string
 	for _, c := range []struct {
-		name, given, usual string
-		launch             func(context.Context, *broker, string) error
+		contender
+		usual string
 	}{
-		{"embedded", p.sluice, "sluice", func(ctx context.Context, b *broker, _ string) error {
-			return p.launchSluice(ctx, b, "--data", filepath.Join(b.folder, "data"))
-		}},
-		{"redis", p.redis, "redis-server", p.launchOnRedis},
-		{"nats", p.nats, "nats-server", launchNATS("")},
-		{"nats-synced", p.nats, "nats-server", launchNATS("sync_interval: always")},
-		{"mosquitto", p.mosquitto, "mosquitto", launchMosquitto},
-		{"rabbitmq", p.rabbitmq, "rabbitmq-server", launchRabbitMQ},
+		{contender{"embedded", "Sluice, embedded", p.sluice, true, true, launchEmbedded}, "sluice"},
+		{contender{"redis", "Sluice, Redis", p.redis, true, true, p.launchOnRedis}, "redis-server"},
+		{contender{"nats", "NATS", p.nats, false, false, launchNATS("")}, "nats-server"},
+		{contender{"nats-synced", "NATS, synced", p.nats, false, true, launchNATS("sync_interval: always")}, "nats-server"},
+		{contender{"mosquitto", "Mosquitto", p.mosquitto, false, false, launchMosquitto}, "mosquitto"},
+		{contender{"rabbitmq", "RabbitMQ", p.rabbitmq, false, true, launchRabbitMQ}, "rabbitmq-server"},
 	} {
 		if names = append(names, c.name); len(only) > 0 && !slices.Contains(only, c.name) {
 			continue
 		}
-		program, err := exec.LookPath(cmp.Or(c.given, c.usual))
+		program, err := exec.LookPath(cmp.Or(c.program, c.usual))
 		switch {
 		case err == nil:
-			chosen = append(chosen, contender{c.name, program, c.name == "embedded" || c.name == "redis", c.launch})
-		case c.given != "" || len(only) > 0:
+			c.program = program
+			chosen = append(chosen, c.contender)
+		case c.program != "" || len(only) > 0:
 			return nil, err
 		default:
 			fmt.Fprintf(os.Stderr, "leaving out %s: %s is not on PATH\n", c.name, c.usual)
@@ -57,19 +57,18 @@ func (p programs) contenders(only []string) (chosen []contender, err error) {
 	return chosen, nil
 }
 
-func (p programs) launchSluice(ctx context.Context, b *broker, spool ...string) error {
-	b.http = b.address()
-	return b.run(ctx, b.http, nil, p.sluice, append([]string{"serve", "--mqtt", b.mqtt, "--http", b.http}, spool...)...)
+func launchEmbedded(ctx context.Context, b *broker, program string) error {
+	return b.launchSluice(ctx, program, "--data", filepath.Join(b.folder, "data"))
 }
 
-func (p programs) launchOnRedis(ctx context.Context, b *broker, program string) error {
+func (p programs) launchOnRedis(ctx context.Context, b *broker, program string) (err error) {
 	address := b.address()
-	err := b.run(ctx, address, nil, program, "--bind", loopback, "--port", port(address), "--dir", b.folder,
+	b.redis, err = b.run(ctx, address, nil, program, "--bind", loopback, "--port", port(address), "--dir", b.folder,
 		"--save", "", "--appendonly", "yes", "--appendfsync", "always")
 	if err != nil {
 		return err
 	}
-	return p.launchSluice(ctx, b, "--redis", "redis://"+address)
+	return b.launchSluice(ctx, p.sluice, "--redis", "redis://"+address)
 }
 
 func launchNATS(storeOption string) func(context.Context, *broker, string) error {
@@ -80,7 +79,8 @@ func launchNATS(storeOption string) func(context.Context, *broker, string) error
 		if err != nil {
 			return err
 		}
-		return b.run(ctx, b.mqtt, nil, program, "-c", config)
+		_, err = b.run(ctx, b.mqtt, nil, program, "-c", config)
+		return err
 	}
 }
 
@@ -95,7 +95,8 @@ func launchMosquitto(ctx context.Context, b *broker, program string) error {
 	if err != nil {
 		return err
 	}
-	return b.run(ctx, b.mqtt, nil, program, "-c", config)
+	_, err = b.run(ctx, b.mqtt, nil, program, "-c", config)
+	return err
 }
 
 // launchRabbitMQ runs an epmd of its own, since the one that Erlang would start outlives it.
@@ -114,8 +115,9 @@ func launchRabbitMQ(ctx context.Context, b *broker, program string) error {
 		"RABBITMQ_CONFIG_FILE=" + config, "RABBITMQ_ENABLED_PLUGINS_FILE=" + plugins,
 		"RABBITMQ_MNESIA_BASE=" + b.folder, "RABBITMQ_LOG_BASE=" + b.folder,
 	}
-	if err := b.run(ctx, mapper, env, "env", "epmd"); err != nil {
+	if _, err := b.run(ctx, mapper, env, "env", "epmd"); err != nil {
 		return err
 	}
-	return b.run(ctx, b.mqtt, env, program)
+	_, err := b.run(ctx, b.mqtt, env, program)
+	return err
 }

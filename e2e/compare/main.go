@@ -1,35 +1,29 @@
-// Compare runs sluice bench on Sluice's two spools and on other brokers, side
-// by side on loopback, and prints the medians of interleaved runs. The brokers
-// store under TMPDIR, which must be on the disk that is to be measured.
+// Compare measures Sluice's two spools and other brokers side by side on
+// loopback, with the load of sluice bench, and prints the tables of
+// docs/performance.md. Sluice runs at its default settings, and its clients log
+// in as a user with narrow rights. The brokers store under TMPDIR, which must
+// be on the disk that is to be measured.
 //
-//	go run ./e2e/compare -sluice bin/sluice [flags] [WORKLOAD...]
+//	go run ./e2e/compare -sluice bin/sluice [flags] [TABLE|WORKLOAD...]
 package main
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/sluice/sluice/cmd/sluice/bench"
 )
 
 type options struct {
 	programs
-	only     string
-	runs     int
-	duration time.Duration
-	depth    int
+	only, chart, beside string
+	runs, depth, queues int
+	duration            time.Duration
 }
 
 func main() {
@@ -40,87 +34,46 @@ func main() {
 	flag.StringVar(&o.mosquitto, "mosquitto", "", "the mosquitto `program`")
 	flag.StringVar(&o.rabbitmq, "rabbitmq", "", "the rabbitmq-server `program`, with Erlang beside it or on PATH")
 	flag.StringVar(&o.only, "only", "", "run only these `brokers`, joined by commas: embedded, redis, nats, nats-synced, mosquitto, rabbitmq")
-	flag.IntVar(&o.runs, "runs", 3, "the `number` of runs to take the median of")
+	flag.IntVar(&o.runs, "runs", 3, "the `number` of runs to take the median of; idle, backlog, deep and the tables of management have one")
 	flag.DurationVar(&o.duration, "duration", 3*time.Second, "how long each run publishes")
-	flag.IntVar(&o.depth, "depth", 0, "the --depth of sluice bench")
-	flag.Parse()
-	workloads := flag.Args()
-	if len(workloads) == 0 {
-		workloads = []string{"stream", "fleet", "group", "large", "latency"}
+	flag.IntVar(&o.depth, "depth", 0, "a `number` of messages, in place of ten million for backlog and one million for deep")
+	flag.IntVar(&o.queues, "queues", 10_000, "the `number` of queues in crowd, manage and nodes, with ten times as many subscriptions and sessions")
+	flag.StringVar(&o.beside, "beside", "latency", "the `workload` that runs beside management, to show stalls")
+	flag.StringVar(&o.chart, "chart", "", "draw core into this SVG `file`")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "Name tables, or single workloads of sluice bench. The default is core.")
+		for _, t := range o.tables() {
+			fmt.Fprintf(os.Stderr, "  %-11s %s\n", t.name, t.about)
+		}
+		flag.PrintDefaults()
 	}
-	if err := o.compare(workloads); err != nil {
+	flag.Parse()
+	names := flag.Args()
+	if len(names) == 0 {
+		names = []string{"core"}
+	}
+	if err := o.compare(names); err != nil {
 		fmt.Fprintln(os.Stderr, "compare:", err)
 		os.Exit(1)
 	}
 }
 
-func (o *options) compare(workloads []string) (err error) {
+func (o *options) compare(names []string) (failures error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	contenders, err := o.contenders(strings.FieldsFunc(o.only, func(r rune) bool { return r == ',' }))
 	if err != nil {
 		return err
 	}
-	var all report
-	for _, workload := range workloads {
-		entrants := contenders
-		if bench.NeedsSluice(workload) {
-			entrants = slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool { return !c.sluice })
+	for _, name := range names {
+		t, start := o.table(name), time.Now()
+		s := &sheet{table: t, contenders: t.admit(contenders), samples: map[cell][]sample{}}
+		err := o.fill(ctx, s)
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-		if err = errors.Join(err, o.heat(ctx, workload, entrants, &all)); ctx.Err() != nil {
-			break
-		}
-	}
-	return errors.Join(all.print(os.Stdout), err)
-}
-
-// heat runs one workload or suite on brokers that have served nothing else, so that
-// their peak memory is due to it. Only Sluice's failures are errors.
-func (o *options) heat(ctx context.Context, workload string, contenders []contender, all *report) (failures error) {
-	var brokers []*broker
-	for _, c := range contenders {
-		b, err := c.start(ctx)
-		defer b.stop()
-		if err != nil {
-			return fmt.Errorf("starting %s: %w", c.name, err)
-		}
-		brokers = append(brokers, b)
-	}
-	for run := range o.runs {
-		for turn := range brokers {
-			b := brokers[(run+turn)%len(brokers)]
-			results, err := o.bench(ctx, b, workload)
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			for _, r := range results {
-				fmt.Fprintf(os.Stderr, "run %d: %s on %s: %.0f a second\n", run+1, r.Workload, b.name, r.Rate)
-				all.add(b, r)
-			}
-			if err != nil && b.sluice {
-				failures = errors.Join(failures, fmt.Errorf("%s failed on %s: %w", workload, b.name, err))
-			}
-		}
+		fmt.Fprintf(os.Stderr, "%s took %.0f s\n", name, time.Since(start).Seconds())
+		failures = errors.Join(failures, err, o.report(s))
 	}
 	return failures
-}
-
-// bench returns what was measured even if the run then failed.
-func (o *options) bench(ctx context.Context, b *broker, workload string) (results []bench.Result, err error) {
-	args := []string{"bench", workload, "--json", "--mqtt", b.mqtt, "--duration", o.duration.String(), "--depth", strconv.Itoa(o.depth)}
-	if b.sluice {
-		args = append(args, "--server", "http://"+b.http)
-	} else {
-		args = append(args, "--generic")
-	}
-	cmd := exec.CommandContext(ctx, o.sluice, args...)
-	cmd.Env, cmd.Stderr = environment(), os.Stderr
-	output, err := cmd.Output()
-	err = cmp.Or(err, json.Unmarshal(output, &results))
-	return results, err
-}
-
-// environment leaves out the caller's own settings for Sluice.
-func environment() []string {
-	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SLUICE_") })
 }
