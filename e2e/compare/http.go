@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -88,12 +89,12 @@ func batches(consumed bool) runner {
 		var sent, acked, publishing atomic.Int64
 		publishing.Store(pairs)
 		group, ctx := errgroup.WithContext(ctx)
-		start := time.Now()
+		lines, start := batchOf(slices.Repeat([]string{httpTopic}, batchSize)), time.Now()
 		for range pairs {
 			group.Go(func() error {
 				defer publishing.Add(-1)
 				for ; time.Since(start) < t.Duration; sent.Add(batchSize) {
-					if err := b.publishBatch(ctx); err != nil {
+					if err := b.publishBatch(ctx, userName, lines); err != nil {
 						return err
 					}
 				}
@@ -123,13 +124,18 @@ func batches(consumed bool) runner {
 	}
 }
 
-var batchBody = []byte(strings.Repeat(`{"topic":"`+httpTopic+`","payload":"`+httpPayload+`"}`+"\n", batchSize))
+func batchOf(topics []string) (lines []byte) {
+	for _, topic := range topics {
+		lines = fmt.Appendf(lines, `{"topic":%q,"payload":"%s"}`+"\n", topic, httpPayload)
+	}
+	return lines
+}
 
-func (b *broker) publishBatch(ctx context.Context) error {
+func (b *broker) publishBatch(ctx context.Context, user string, lines []byte) error {
 	var answer struct {
 		Refused int `json:"refused"`
 	}
-	if err := b.call(ctx, userName, http.MethodPost, "/v1/publish", batchBody, &answer); err != nil {
+	if err := b.call(ctx, user, http.MethodPost, "/v1/publish", lines, &answer); err != nil {
 		return err
 	}
 	if answer.Refused > 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -31,6 +32,7 @@ func (o *options) management() []trial {
 		{label: "`GET /metrics`", run: o.besideTraffic(get(adminName, "/metrics"))},
 		{label: "start with them", run: restart},
 		{label: sessions + " connect and subscribe", run: o.besideTraffic(o.enrol)},
+		{label: "a message into each queue and session", run: o.besideTraffic(o.greetAll)},
 		{label: "`GET /v1/clients`", run: o.besideTraffic(get(adminName, "/v1/clients"))},
 		{label: "start with both", run: restart},
 		{label: "create " + queues + ", 32 at a time", setup: concurrent, run: o.besideTraffic(o.createQueues(32))},
@@ -47,6 +49,7 @@ func (o *options) clusterManagement() []trial {
 		{label: "create " + queues + ", 32 at a time", setup: trio, run: o.besideTraffic(o.createQueues(32)).on(2)},
 		{label: "`GET /v1/queues`", setup: trio, run: o.besideTraffic(get(userName, "/v1/queues")).on(2)},
 		{label: sessions + " connect and subscribe", setup: trio, run: o.besideTraffic(o.enrol).on(2)},
+		{label: "a message into each queue and session", setup: trio, run: o.besideTraffic(o.greetAll).on(2)},
 		{label: "SIGTERM to the traffic's node, until the others run its shards", setup: trio, run: o.besideTraffic(handOver).on(2)},
 		{label: "it starts again, until it runs its share", setup: trio, run: o.besideTraffic(rejoin).on(1)},
 	}
@@ -133,13 +136,36 @@ func (o *options) enrol(ctx context.Context, b *broker) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, n := range b.nodes {
 		t := b.target(o.duration)
-		t.MQTT, t.Consumers, t.Keep = n.listeners["mqtt"], 10*o.queues/len(b.nodes), true
+		t.MQTT, t.ID, t.Consumers, t.Keep = n.listeners["mqtt"], n.sessionsID(), o.sessionsEach(b), true
 		group.Go(func() error {
 			_, err := t.Measure(ctx, "sessions")
 			return err
 		})
 	}
 	return group.Wait()
+}
+
+func (n *node) sessionsID() string { return "bench-sessions-" + n.name }
+
+func (o *options) sessionsEach(b *broker) int { return 10 * o.queues / len(b.nodes) }
+
+// greetAll leaves something in the spool for each, which a start or a handover must load.
+func (o *options) greetAll(ctx context.Context, b *broker) error {
+	var topics []string
+	for i := range o.queues {
+		topics = append(topics, fmt.Sprintf("bench/plant/%d/power", i))
+	}
+	for _, n := range b.nodes {
+		for i := range o.sessionsEach(b) {
+			topics = append(topics, bench.Topic(n.sessionsID(), i))
+		}
+	}
+	for some := range slices.Chunk(topics, batchSize) {
+		if err := b.publishBatch(ctx, adminName, batchOf(some)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func handOver(ctx context.Context, b *broker) error {

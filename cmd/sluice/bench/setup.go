@@ -42,7 +42,10 @@ func (r *run) consumerQoS() byte {
 	return r.qos
 }
 
-func (r *run) topic(index int) string { return fmt.Sprintf("bench/%s/%d/data", r.id, index) }
+// Topic names a publisher's topic or, where each consumer has its own, a consumer's.
+func Topic(id string, index int) string { return fmt.Sprintf("bench/%s/%d/data", id, index) }
+
+func (r *run) topic(index int) string { return Topic(r.id, index) }
 
 func (r *run) everyTopic() string { return "bench/" + r.id + "/#" }
 
