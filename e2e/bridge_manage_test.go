@@ -7,7 +7,7 @@ import (
 )
 
 func TestBridgesInTheConfigFile(t *testing.T) {
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		cloud := startBroker(t, embeddedSpool)
 		there := cloud.api()
 		there.putQueue("all", `{"subscriptions": ["pier/up/#"]}`)
@@ -33,7 +33,11 @@ func TestBridgesInTheConfigFile(t *testing.T) {
 		here.do("PATCH", "/v1/queues/cloud_bridge?tenant=acme", `{"subscriptions": ["#"]}`).expect(409)
 		here.do("DELETE", "/v1/queues/cloud_bridge?tenant=acme", "").expect(409)
 		here.do("DELETE", "/v1/tenants/acme", "").expect(409)
-		expectPhrases(t, here.ok("GET", "/metrics", "").body, `sluice_bridge_healthy{sluice_bridge="acme/cloud"} 1`,
+		var metrics string
+		for _, p := range edge.processes() {
+			metrics += p.as(here.user, here.password).ok("GET", "/metrics", "").body
+		}
+		expectPhrases(t, metrics, `sluice_bridge_healthy{sluice_bridge="acme/cloud"} 1`,
 			`sluice_bridge_lag_age_seconds{messaging_destination_name="acme/cloud_bridge",sluice_bridge="acme/cloud"}`)
 
 		edge.kill()

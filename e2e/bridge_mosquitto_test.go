@@ -17,7 +17,7 @@ import (
 // eachProtocol runs a test on each spool with each version of MQTT.
 func eachProtocol(t *testing.T, test func(t *testing.T, b *broker, protocol string)) {
 	t.Helper()
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		for _, protocol := range []string{"5", "3.1.1"} {
 			test(t, b, protocol)
 		}

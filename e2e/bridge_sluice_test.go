@@ -8,10 +8,10 @@ import (
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
 )
 
-// twoSites runs a test with a broker on each spool at either end.
+// twoSites runs a test with a broker of each kind at either end.
 func twoSites(t *testing.T, test func(t *testing.T, near, far *broker), farArgs ...string) {
 	t.Helper()
-	eachSpool(t, func(t *testing.T, kind spoolKind) { test(t, startBroker(t, kind), startBroker(t, kind, farArgs...)) })
+	everyKind(t, func(t *testing.T, kind spoolKind) { test(t, startBroker(t, kind), startBroker(t, kind, farArgs...)) })
 }
 
 func (b *broker) mqttURL() string { return "mqtt://" + b.mqtt }
@@ -96,7 +96,9 @@ func TestABridgeTakesFromAQueueOnlyWhatItHasStored(t *testing.T) {
 
 func TestMessagesNeverGoRoundBetweenSluices(t *testing.T) {
 	const out, in, old = `"out": ["#"],`, `"in": ["#"],`, `"protocol": "3.1.1",`
-	twoSites(t, func(t *testing.T, one, two *broker) {
+	// On several nodes, a subscription made during a retained publish may get it twice, which would pass for an echo.
+	eachSpool(t, func(t *testing.T, kind spoolKind) {
+		one, two := startBroker(t, kind), startBroker(t, kind)
 		sites := []*broker{one, two}
 		for i, bridges := range [][2]string{{out + in}, {out, out}, {in, in}, {out + old, out + old}, {in + old, in + old}, {out + in + old}} {
 			name := fmt.Sprint("case", i)

@@ -165,7 +165,7 @@ func TestWebhookLargeAndCompressedEvents(t *testing.T) {
 		b.restart()
 		for i, want := range []string{large, "\x00\x00\x00"} {
 			var received struct{ Messages []storedEvent }
-			a.ok("POST", "/v1/queues/gh_unrouted/receive", `{"consumer": "c", "wait": 30}`).decode(&received)
+			a.ok("POST", "/v1/queues/gh_unrouted/receive", `{"consumer": "c", "wait": 30, "ack_timeout": "10m"}`).decode(&received)
 			if len(received.Messages) != 1 || received.Messages[0].Payload+string(received.Messages[0].Binary) != want {
 				t.Fatalf("event %d did not come out as it went in", i+1)
 			}
