@@ -9,7 +9,7 @@ TEST_PROGRAMS := redis-server:redis-server mosquitto:mosquitto mosquitto_pub:mos
 # Where Debian puts mosquitto, and where "go install" puts programs.
 export PATH := $(PATH):/usr/sbin:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build test test-redis test-redis-cluster soak test-programs lint bench dist check-dist check-deployments
+.PHONY: build fixtures test test-redis test-redis-cluster soak test-programs lint bench dist check-dist check-deployments
 
 # One static binary, bin/sluice.
 build:
@@ -47,6 +47,10 @@ test-programs:
 	sudo=; [ "$$(id -u)" = 0 ] || sudo=sudo; \
 	echo "Installing$$missing"; \
 	$$sudo apt-get update -qq && $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $$missing
+
+# Writes e2e/testdata/format-N for the present spool.FormatVersion. Those of released versions stay.
+fixtures: test-programs
+	go test ./e2e -count=1 -run TestStoredFixtures -write-fixtures
 
 lint:
 	@command -v golangci-lint >/dev/null || go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -152,9 +152,9 @@ func (s *stage) overHTTP(op operation) bool {
 		if r.status/100 == 2 && method != "GET" {
 			s.ids = nil
 		}
-		return r.status/100 == 2 && strings.Contains(r.body, op.shows)
+		return (r.status/100 == 2 || op.conflicts && r.status == 409) && strings.Contains(r.body, op.shows)
 	}
-	if s.inside() || strings.HasPrefix(path, "/v1/tenants") || op.needs == nobody {
+	if s.inside() || strings.HasPrefix(path, "/v1/tenants") || op.id == "backup" || op.id == "restore" || op.needs == nobody {
 		return send(path)
 	}
 	separator := "?"

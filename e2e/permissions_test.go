@@ -21,6 +21,8 @@ type operation struct {
 	alone bool
 	// In call, MESSAGE and TOKEN stand for ids. It is allowed if it succeeds and its answer holds shows.
 	call, body, shows string
+	// conflicts says that on this stage, one who is allowed gets a 409.
+	conflicts bool
 	// mqtt reports whether it had its effect in acme.
 	mqtt func(s *stage, c *mqtttest.Client) bool
 	// disturbs says that mqtt changes the stage also when it is denied.
@@ -107,6 +109,8 @@ var operations = []operation{
 	{id: "listTenants", needs: tenantAdmin, call: "GET /v1/tenants", shows: "acme"},
 	{id: "getTenant", needs: tenantAdmin, call: "GET /v1/tenants/acme"},
 	{id: "listNodes", needs: operator, call: "GET /v1/nodes"},
+	{id: "backup", needs: operator, call: "GET /v1/backup"},
+	{id: "restore", needs: operator, call: "POST /v1/restore", conflicts: true},
 	{id: "putTenant", needs: operator, call: "PUT /v1/tenants/acme"},
 	{id: "patchTenant", needs: operator, call: "PATCH /v1/tenants/acme", body: `{"max_queues": 0}`},
 	{id: "deleteTenant", needs: operator, call: "DELETE /v1/tenants/spare"},

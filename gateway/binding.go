@@ -204,7 +204,7 @@ func (b *broker) dropEphemeral(restarted bool) error {
 	ended := func() (specs []*queueSpec) {
 		return slices.DeleteFunc(b.queueSpecs(), func(spec *queueSpec) bool {
 			if spec.temporary() {
-				return spec.Node == b.node.ID() || b.node.Knows(spec.Node)
+				return b.isMember(spec.Node)
 			}
 			return spec.Config.Durable || !restarted
 		})

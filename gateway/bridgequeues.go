@@ -28,8 +28,10 @@ func (s *bridgeSpec) journalOf(mirrored string) string {
 	if !s.plan.Journaled() {
 		return ""
 	}
-	return mirrored + "_" + s.Name + journalSuffix
+	return journalName(mirrored, s.Name)
 }
+
+func journalName(mirrored, bridge string) string { return mirrored + "_" + bridge + journalSuffix }
 
 // shard is the one whose owner runs the bridge: that of its queue, or of the first that it mirrors.
 func (s *bridgeSpec) shard() spool.Shard {

@@ -77,6 +77,7 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 	b.workers.Go(b.keepSubjects)
 	b.workers.Go(b.auditFailureCounts)
 	b.workers.Go(b.keepPeers)
+	b.workers.Go(b.discardAbandonedRestore)
 	return b, nil
 }
 

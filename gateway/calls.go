@@ -25,6 +25,7 @@ type calls struct {
 	follow     cluster.Call[following, queue.Progress]
 
 	yield     cluster.Call[yielding, yielded]
+	apply     cluster.Call[shardOp, none]
 	clients   cluster.Call[string, []heldSession]
 	connected cluster.Call[none, map[string]int]
 	alerts    cluster.Call[none, []postedAlert]
@@ -55,6 +56,7 @@ func (b *broker) defineCalls() {
 		follow:  cluster.Define(n, "follow", b.follow),
 
 		yield:     define(n, "yield", b.yield),
+		apply:     define(n, "apply", func(o shardOp) (none, error) { return none{}, b.engine.Apply(o.Shard, o.Op) }),
 		clients:   define(n, "clients", func(tenant string) ([]heldSession, error) { return b.tenant(tenant).describeSessions(true), nil }),
 		connected: define(n, "connected", b.countConnected),
 		alerts:    define(n, "alerts", func(none) ([]postedAlert, error) { return b.alerts.list(), nil }),

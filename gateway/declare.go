@@ -47,6 +47,9 @@ func (e *DeclarationError) Error() string { return fmt.Sprintf("%s: %s: %v", e.S
 
 func (e *DeclarationError) Unwrap() error { return e.Err }
 
+// adminName is the user that AdminPassword makes.
+const adminName = "admin"
+
 var errTwice = message.BadField("name", "is defined twice")
 
 func (b *broker) declare(d Declared) error {
@@ -83,6 +86,16 @@ func (b *broker) declare(d Declared) error {
 	})
 }
 
+// declareAgain is for a spool that may hold something else than at the start. If the
+// declaration does not fit that, its users still do, so that somebody can log in and mend it.
+func (b *broker) declareAgain(d Declared) error {
+	err := b.declare(d)
+	if err != nil {
+		_ = b.declare(Declared{AdminPassword: d.AdminPassword, Users: d.Users, Partial: true}) // The first error is the one to tell.
+	}
+	return err
+}
+
 // at has edit work on the tenant and the name that the config file writes as one.
 func (c *change) at(qualified string, edit func(c *change, name string) error) error {
 	name, bare := access.Unqualify(qualified)
@@ -109,10 +122,9 @@ func (c *change) declareTenants(declared []access.Tenant) error {
 }
 
 func (c *change) declareUsers(d Declared) error {
-	const admin = "admin"
 	seen := map[string]bool{}
 	for i, spec := range d.Users {
-		if spec.Name == admin && d.AdminPassword != "" {
+		if spec.Name == adminName && d.AdminPassword != "" {
 			spec.Password, spec.PasswordHash, spec.Admin, spec.Tenant = d.AdminPassword, "", true, ""
 		}
 		err := errTwice
@@ -123,11 +135,11 @@ func (c *change) declareUsers(d Declared) error {
 			return &DeclarationError{"users", i, spec.Name, err}
 		}
 	}
-	if d.AdminPassword != "" && !seen[admin] {
-		if err := c.putUser(access.Spec{Name: admin, Password: d.AdminPassword, Admin: true}, false); err != nil {
+	if d.AdminPassword != "" && !seen[adminName] {
+		if err := c.putUser(access.Spec{Name: adminName, Password: d.AdminPassword, Admin: true}, false); err != nil {
 			return fmt.Errorf("the admin's password: %w", err)
 		}
-		seen[admin] = true
+		seen[adminName] = true
 	}
 	remaining := len(seen)
 	c.b.mu.RLock()

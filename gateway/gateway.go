@@ -75,9 +75,9 @@ func Start(ctx context.Context, options Options) (*Gateway, error) {
 	g := &Gateway{options: options, verifier: access.NewVerifier()}
 	g.verifier.MaxGuesses = options.Limits.FailedLogins
 	g.declared.Store(&options.Declared)
-	b, err := openBroker(ctx, options, g.verifier)
+	b, err := g.open(ctx)
 	for errors.Is(err, cluster.ErrTryAgain) {
-		b, err = openBroker(ctx, options, g.verifier)
+		b, err = g.open(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -104,15 +104,21 @@ func (g *Gateway) supervise(ctx context.Context) {
 			return
 		case <-b.engine.Context().Done():
 		}
-		log.Error("the spool failed; clients are disconnected until it is back", "error", context.Cause(b.engine.Context()))
+		cause := context.Cause(b.engine.Context())
+		restoring := errors.Is(cause, errRestoring)
+		if restoring {
+			log.Info("a backup is being restored; clients are disconnected until the spool is back")
+		} else {
+			log.Error("the spool failed; clients are disconnected until it is back", "error", cause)
+		}
 		b.close()
 		site := b.tenant("").site()
 		if b = g.reopen(ctx); b == nil {
 			return
 		}
-		// Only a spool that came back empty needs the file. Any other may have had a newer one from another node.
-		if b.tenant("").site() != site {
-			if err := b.declare(*g.declared.Load()); err != nil {
+		// Only a spool that was restored or came back empty needs the file. Any other may have had a newer one from another node.
+		if restoring || b.tenant("").site() != site {
+			if err := b.declareAgain(*g.declared.Load()); err != nil {
 				log.Error("the config file could not be applied again", "error", err)
 			}
 		}
@@ -126,7 +132,7 @@ func (g *Gateway) supervise(ctx context.Context) {
 func (g *Gateway) reopen(ctx context.Context) *broker {
 	const pause = 250 * time.Millisecond
 	for told := ""; ; {
-		b, err := openBroker(ctx, g.options, g.verifier)
+		b, err := g.open(ctx)
 		if err == nil {
 			return b
 		}
@@ -175,7 +181,10 @@ func (g *Gateway) Close() error {
 	defer b.close()
 	b.stopPushes()
 	b.stopBridges()
-	if b.engine.Context().Err() != nil {
+	switch cause := context.Cause(b.engine.Context()); {
+	case errors.Is(cause, errRestoring):
+		return nil
+	case cause != nil:
 		return shard.ErrUnavailable
 	}
 	return b.node.Drain()

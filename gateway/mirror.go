@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sluice/sluice/gateway/backup"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/retained"
 	"github.com/sluice/sluice/gateway/shard"
@@ -39,6 +40,7 @@ func (h host) Load(ctx context.Context) (err error) {
 			return h.mirror(c, shard.Record{Table: table, Key: key, Value: stored}, true)
 		})
 	}
+	load(backup.MarkTable)
 	for table := range catalogueTables {
 		load(table)
 	}
@@ -83,6 +85,8 @@ func (b *broker) mirror(c *change, r shard.Record, loading bool) (err error) {
 		if loading {
 			err = b.readItem(key, r.Value, (*session).readMark)
 		}
+	case backup.MarkTable.Key:
+		err = readMark(r.Value)
 	case subjectsTable.Key:
 		err = b.readSubject(key, r.Value)
 	default:

@@ -167,6 +167,7 @@ func (b *broker) keepPeers() {
 			return
 		case <-b.departures:
 			_ = b.dropEphemeral(false) // it fails only as the broker ends
+			b.workers.Go(b.discardAbandonedRestore)
 		case <-ticks:
 			if !b.node.Alone() {
 				b.tellQueued()

@@ -84,9 +84,14 @@ func (d *description) operation(r route) *openapi3.Operation {
 		operation.AddResponse(http.StatusNoContent, openapi3.NewResponse().WithDescription("Done."))
 		return operation
 	}
-	answer := d.content(r.response, "application/json")
-	if r.response == plainText {
+	var answer openapi3.Content
+	switch r.response {
+	case plainText:
 		answer = d.content(r.response, "text/plain")
+	case rawBody:
+		answer = openapi3.Content{wire.BackupType: openapi3.NewMediaType()}
+	default:
+		answer = d.content(r.response, "application/json")
 	}
 	operation.AddResponse(http.StatusOK, openapi3.NewResponse().WithDescription("Done.").WithContent(answer))
 	if r.method == http.MethodPut {

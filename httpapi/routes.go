@@ -52,7 +52,7 @@ func routes() []route {
 	published, health := reflect.TypeFor[wire.Published](), reflect.TypeFor[wire.Health]()
 	config, info := reflect.TypeFor[queue.Config](), reflect.TypeFor[gateway.QueueInfo]()
 	subscriptions, user := reflect.TypeFor[wire.Subscriptions](), reflect.TypeFor[access.Spec]()
-	return withTenant(slices.Concat([]route{
+	inTenant := withTenant(slices.Concat([]route{
 		{method: post, path: topicsPath + "{topic}", handle: call.publishOnTopic, headers: publishHeaders, request: rawBody, response: published,
 			id: "publish", summary: "Publish the body on a topic, which may hold slashes"},
 		{method: post, path: "/v1/publish", handle: call.publishBatch, request: batchList, response: reflect.TypeFor[wire.BatchResults](),
@@ -145,4 +145,5 @@ func routes() []route {
 		{method: get, path: "/openapi.json", handle: call.openAPI, public: true, response: reflect.TypeFor[map[string]any](),
 			id: "getOpenAPI", summary: "Describe the API"},
 	}, webhookRoutes(), bridgeRoutes(), tenantRoutes()))
+	return append(inTenant, backupRoutes()...)
 }

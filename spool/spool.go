@@ -91,6 +91,8 @@ var (
 	// commit is not the one the writer knows. The last sending wrote nothing,
 	// but one whose reply was lost may have.
 	ErrFenced = errors.New("the spool changed under this process")
+	// ErrBusy means that the spool can have one snapshot at a time, and has one.
+	ErrBusy = errors.New("another snapshot of the spool is being read")
 )
 
 // Spool is a store. Its methods may be called concurrently, but one Commit at
@@ -123,6 +125,13 @@ type Spool interface {
 	// Each visits once every record of a table that is not changed meanwhile,
 	// and others at most once. It stops at visit's first error and returns it.
 	Each(ctx context.Context, table Name, visit func(key string, value []byte) error) error
+	// Snapshot visits the operations that would make the wanted collections
+	// again, as they all were at one moment after the call, while commits go on.
+	// Collections come in order of shard and key, and a log's blocks in rising
+	// order; other members may come twice. An operation's Key and Value are good
+	// until visit returns. It stops at visit's first error and returns it, and
+	// does not ride out a lost connection.
+	Snapshot(ctx context.Context, want func(Name) bool, visit func(Shard, *Op) error) error
 
 	// Usage reports how full the store is. Space that removals freed counts
 	// as free within seconds.

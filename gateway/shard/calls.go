@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/spool"
 )
 
 var errNoQueue = message.Errorf(message.NotFound, "the queue was deleted")
@@ -61,6 +62,17 @@ func On[T any](e *Engine, at Place, store bool, work func(*queue.Queue) (T, erro
 		return none, err
 	}
 	return result, nil
+}
+
+// Apply stores an operation on a collection that no queue has, and no node follows.
+func (e *Engine) Apply(shard spool.Shard, op spool.Op) error {
+	return e.run(true, func() error {
+		if !e.owned.Has(shard) {
+			return ErrMoved
+		}
+		e.node.Write(shard, op)
+		return nil
+	})
 }
 
 // Write stores records in one commit, on behalf of a node, unless ctx has ended by their turn.

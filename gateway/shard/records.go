@@ -21,6 +21,11 @@ func ShardsOf(records []Record) (shards Set) {
 	return shards
 }
 
+// Passing reports whether a collection holds only what the nodes that run now tell each other.
+func Passing(key string) bool {
+	return key == journalLog || key == journalTable || slices.Contains(ticketIndexes[:], key)
+}
+
 // Retained is the record of a retained message.
 type Retained struct {
 	Record

@@ -53,6 +53,7 @@ func New(server, user, password string) (*Client, error) {
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second,
 			DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext, TLSHandshakeTimeout: connectTimeout,
+			ExpectContinueTimeout: 2 * connectTimeout,
 		},
 		// Sluice never redirects, and following one would turn a POST into a GET.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -100,28 +101,41 @@ func callWith[Answer any](ctx context.Context, c *Client, method, path string, h
 			return answer, message.Errorf(message.Invalid, "the request cannot be written as JSON: %v", err)
 		}
 	}
-	r, err := http.NewRequestWithContext(ctx, method, c.address(path), bytes.NewReader(body))
-	if err != nil {
-		return answer, err
-	}
-	r.Header = header
-	r.Header.Set("Content-Type", "application/json")
-	c.logIn(r)
-	response, err := c.http.Do(r)
+	header.Set("Content-Type", "application/json")
+	return exchange[Answer](ctx, c, method, path, header, bytes.NewReader(body))
+}
+
+func exchange[Answer any](ctx context.Context, c *Client, method, path string, header http.Header, body io.Reader) (answer Answer, err error) {
+	response, err := c.send(ctx, method, path, header, body)
 	if err == nil {
 		defer response.Body.Close()
 		err = read(response, &answer)
 	}
+	return answer, c.sort(ctx, err)
+}
+
+func (c *Client) send(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {
+	r, err := http.NewRequestWithContext(ctx, method, c.address(path), body)
+	if err != nil {
+		return nil, err
+	}
+	r.Header = header
+	c.logIn(r)
+	return c.http.Do(r)
+}
+
+// sort makes an [Unreachable] of any error but a refusal and the end of ctx.
+func (c *Client) sort(ctx context.Context, err error) error {
 	if _, refused := errors.AsType[*message.Error](err); err == nil || refused {
-		return answer, err
+		return err
 	}
 	if ctx.Err() != nil {
-		return answer, ctx.Err()
+		return ctx.Err()
 	}
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	return answer, &Unreachable{c.server, err}
+	return &Unreachable{c.server, err}
 }
 
 func read(response *http.Response, answer any) error {

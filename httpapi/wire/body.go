@@ -14,6 +14,33 @@ import (
 	"github.com/sluice/sluice/gateway/units"
 )
 
+// BackupType is the media type of a backup.
+const BackupType = "application/octet-stream"
+
+// StreamBody returns a body of any length, which has more time for as long as it keeps coming.
+func StreamBody(r *http.Request) io.Reader {
+	pace(r)
+	return stream{r.Body}
+}
+
+type stream struct{ body io.Reader }
+
+func (s stream) Read(p []byte) (int, error) {
+	n, err := s.body.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = errSlowBody
+	}
+	return n, err
+}
+
+var errSlowBody = message.Errorf(RequestTimeout, "the body stopped, or came slower than --client-timeout allows")
+
+func pace(r *http.Request) {
+	if m, ok := r.Body.(*metered); ok {
+		m.paced = true
+	}
+}
+
 // ReadBody returns a request's body, inflated if it was sent with gzip. The
 // limit holds both before and after inflating.
 func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
@@ -25,7 +52,7 @@ func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 		return nil, message.Errorf(message.TooLarge, "the body is larger than the limit of %v (%d bytes)", units.Size(limit), limit)
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, message.Errorf(RequestTimeout, "the body stopped, or came slower than --client-timeout allows")
+		return nil, errSlowBody
 	}
 	return nil, message.Errorf(message.Invalid, "the body cannot be read: %v", err)
 }
@@ -34,9 +61,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 	if r.ContentLength > limit {
 		return nil, &http.MaxBytesError{Limit: limit}
 	}
-	if m, ok := r.Body.(*metered); ok {
-		m.paced = true
-	}
+	pace(r)
 	switch encoding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ",")); encoding {
 	case "", "identity":
 	case "gzip", "x-gzip":

@@ -16,7 +16,7 @@ type metered struct {
 	timeout time.Duration
 	// owed is how much more must come before the deadline moves.
 	owed int
-	// paced is set from [ReadBody]'s start to the body's end. Other readers keep their own time.
+	// paced is set from the start of [ReadBody] or [StreamBody] to the body's end. Other readers keep their own time.
 	paced bool
 	claim ingress.Claim
 }

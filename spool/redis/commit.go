@@ -13,26 +13,35 @@ import (
 // commitScript checks every fence and then runs the commands. A script cannot
 // roll back, so allow-oom lets it finish whatever memory is left, which also
 // lets a full Redis drain. A resend sets the fences again, so that a sync or a
-// WAIT after it covers the first sending too.
+// WAIT after it covers the first sending too. During a snapshot it first keeps
+// what each command would change.
 //
 //	KEYS: the n fences, then each command's key, then any that only has to be declared
 //	ARGV: n; each fence's value before and after; then for each command its
 //	      name, the count of its arguments after the key, and those
 //	result: 1, or 0 if fenced
-var commitScript = newScript(`#!lua flags=allow-oom
-local call, K, A = redis.call, KEYS, ARGV
+var commitScript = newScript(`#!lua flags=allow-oom` + keepInLua + `
+local call, K, A, watched = redis.call, KEYS, ARGV, nil
 local n = tonumber(A[1])
 local found, fences, due, done = call('MGET', unpack(K, 1, n)), {}, true, true
 for i = 1, n do
   local before, after = A[2 * i], A[2 * i + 1]
+  fences[2 * i - 1], fences[2 * i] = K[i], after
+  if found[i] and string.sub(found[i], -1) == '*' then
+    local base = string.match(K[i], '^.*}:')
+    watched, found[i] = watched or {}, string.sub(found[i], 1, -2)
+    watched[base] = watching(base)
+    if watched[base] == nil then return redis.error_reply('TRYAGAIN a snapshot is beginning') end
+    if watched[base] then fences[2 * i] = after .. '*' end
+  end
   due = due and (found[i] == before or found[i] == before .. '+')
   done = done and found[i] == after
-  fences[2 * i - 1], fences[2 * i] = K[i], after
 end
 if due then
   local at, k = 2 * n + 2, n + 1
   while A[at] do
-    local last = at + 1 + A[at + 1]
+    local last, base = at + 1 + A[at + 1], watched and string.match(K[k], '^.*}:')
+    if base and watched[base] then keep(base, A[at], K[k], at + 2, last) end
     call(A[at], K[k], unpack(A, at + 2, last))
     at, k = last + 1, k + 1
   end

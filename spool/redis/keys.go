@@ -14,12 +14,14 @@ import (
 // the tag stands for a shard. No collection's name holds a '#'.
 //
 //	#fence   "TOKEN:NUMBER" of the last commit, with a '+' after it until the
-//	         holder of TOKEN has committed
+//	         holder of TOKEN has committed, and then a '*' during a snapshot
 //	#lease   "TOKEN:MILLISECONDS", the last holder and when its lease ends
 //	#absent  is never written
 //	#format  in the home shard, the format record
 //	#roster  in the home shard, a hash of node id to "MILLISECONDS RECORD" of its last beat
 //	NAME     a collection
+//
+// keep.go adds those of a snapshot.
 type keys struct {
 	shards [spool.Shards]string
 	// slots are the shards' hash slots in a cluster.

@@ -27,8 +27,8 @@ for i = 1, n do
   if holder ~= ARGV[1] and tonumber(ends) > now then return {} end
 end
 for i = 1, n do
-  local token, commits = string.match(redis.call('GET', KEYS[n + i]) or ':0', '^(.*):(%d+)')
-  if token ~= ARGV[1] then redis.call('SET', KEYS[n + i], ARGV[1] .. ':' .. commits .. '+') end
+  local token, commits, watched = string.match(redis.call('GET', KEYS[n + i]) or ':0', '^(.*):(%d+)%+?(%*?)')
+  if token ~= ARGV[1] then redis.call('SET', KEYS[n + i], ARGV[1] .. ':' .. commits .. '+' .. watched) end
   redis.call('SET', KEYS[i], string.format('%s:%.0f', ARGV[1], now + ARGV[2] + 1))
   clock[2 + i] = commits
 end

@@ -49,7 +49,7 @@ type Spool struct {
 	dial       *dialer
 	routes     *routes
 
-	// open ends at Close, and the following of the routes with it.
+	// open ends at Close, and the following of the routes and the sweep with it.
 	open      context.Context
 	end       context.CancelFunc
 	following sync.WaitGroup
@@ -89,6 +89,7 @@ func Open(ctx context.Context, o Options) (*Spool, error) {
 		return nil, errors.Join(s.explain(err), s.Close())
 	}
 	s.following.Go(func() { s.routes.follow(s.open) })
+	s.following.Go(s.sweep)
 	if err := s.checkFormat(ctx); err != nil {
 		return nil, errors.Join(s.explain(err), s.Close())
 	}

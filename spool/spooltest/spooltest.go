@@ -28,6 +28,9 @@ func Run(t *testing.T, store Store) {
 		"any subset of leases":       testLeaseSubsets,
 		"space comes back":           testSpaceReturns,
 		"concurrent shards":          testConcurrentShards,
+		"a snapshot while written":   testSnapshotWhileWritten,
+		"a snapshot is one moment":   testSnapshotIsOneMoment,
+		"a snapshot picks and stops": testSnapshotPicksAndStops,
 		"model":                      testModel,
 	} {
 		t.Run(name, func(t *testing.T) {
