@@ -18,15 +18,20 @@ import (
 )
 
 const (
-	stormTopics, tightTopics = "storm/", "storm/tight/"
+	// Messages on stormTopics are for queues on several nodes, and those on soloTopics for one queue.
+	stormTopics, tightTopics, soloTopics = "storm/", "storm/tight/", "solo/"
 	// stormArchive is not consumed, and so shows at the end just what was stored.
 	stormArchive, stormSession, tightQueue = "archive", "session", "tight"
 )
 
-// Every message is for all of these, and for tightQueue if it is on tightTopics.
-var stormQueues = map[string]string{
-	stormArchive: `"access": "exclusive"`, "exclusive": `"access": "exclusive"`, "shared": `"access": "round-robin"`,
-	"partitioned": `"partitions": 8`, "pulled": `"partitions": 4`, tightQueue: `"max_messages": 6`,
+var stormQueues = map[string]struct{ topics, settings string }{
+	stormArchive:  {stormTopics, `"access": "exclusive"`},
+	"exclusive":   {stormTopics, `"access": "exclusive"`},
+	"shared":      {stormTopics, `"access": "round-robin"`},
+	"partitioned": {stormTopics, `"partitions": 8`},
+	"pulled":      {stormTopics, `"partitions": 4`},
+	tightQueue:    {tightTopics, `"max_messages": 6`},
+	"solo":        {soloTopics, `"access": "exclusive"`},
 }
 
 var stormPublishers = []stormPublisher{
@@ -37,6 +42,9 @@ var stormPublishers = []stormPublisher{
 	{topic: stormTopics + "v5-qos2", qos: 2, v5: true},
 	{topic: stormTopics + "http", overHTTP: true},
 	{topic: stormTopics + "http-id", overHTTP: true, withID: true},
+	{topic: soloTopics + "v3-qos2", qos: 2},
+	{topic: soloTopics + "v5-qos1", qos: 1, v5: true},
+	{topic: soloTopics + "http-id", overHTTP: true, withID: true},
 	{topic: tightTopics + "v3", qos: 1},
 	{topic: tightTopics + "v5", qos: 1, v5: true},
 	{topic: tightTopics + "http", overHTTP: true},
@@ -54,6 +62,7 @@ var stormConsumers = []stormConsumer{
 	{queue: "shared", work: stormWork, overHTTP: true},
 	{queue: "pulled", work: stormWork, overHTTP: true},
 	{queue: "pulled", work: stormWork, overHTTP: true},
+	{queue: "solo", work: stormWork, v5: true},
 	{queue: tightQueue, work: 5 * stormWork, v5: true},
 	{queue: stormSession, work: stormWork, restless: true},
 }
@@ -96,14 +105,10 @@ func startStorm(t *testing.T, redis *redistest.Deployment, seed uint64, pace tim
 		s.nodes = append(s.nodes, n)
 	}
 	s.ledger.addQueue(stormSession, stormTopics, true)
-	for name, settings := range stormQueues {
-		prefix := stormTopics
-		if name == tightQueue {
-			prefix = tightTopics
-		}
-		s.ledger.addQueue(name, prefix, name != "shared")
+	for name, q := range stormQueues {
+		s.ledger.addQueue(name, q.topics, name != "shared")
 		s.mustCall("PUT", "/v1/queues/"+name, fmt.Sprintf(`{"subscriptions": ["%s#"], %s, "max_unacked": 200, `+
-			`"rebalance_delay": "50ms", "redelivery_delay": "10ms", "redelivery_max_delay": "100ms"}`, prefix, settings), new(struct{}))
+			`"rebalance_delay": "50ms", "redelivery_delay": "10ms", "redelivery_max_delay": "100ms"}`, q.topics, q.settings), new(struct{}))
 	}
 	s.startClients(seed, pace)
 	s.awaitCalm()

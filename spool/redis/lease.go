@@ -76,7 +76,7 @@ func (s *Spool) Acquire(ctx context.Context, shards []spool.Shard, ttl time.Dura
 		return leases, nil
 	}
 	// Some may have been taken. Those that this misses run out.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), firstPatience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leastPatience)
 	defer cancel()
 	_ = s.Release(ctx, leases)
 	return nil, err

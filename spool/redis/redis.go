@@ -54,6 +54,8 @@ type Spool struct {
 	end       context.CancelFunc
 	following sync.WaitGroup
 
+	// promptTook is the nanoseconds that the last prompt call took.
+	promptTook atomic.Int64
 	// away says that an outage was logged and has not ended, and waiting how many calls it holds up.
 	away    atomic.Bool
 	waiting atomic.Int32

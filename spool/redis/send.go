@@ -24,8 +24,9 @@ const (
 )
 
 const (
-	// firstPatience is how long a prompt call first waits. That grows, since Redis may be busy.
-	firstPatience = 400 * time.Millisecond
+	// A prompt call first waits for a few times as long as the last one took,
+	// within these bounds. That grows with each try, since Redis may be busy.
+	leastPatience, mostPatience = 400 * time.Millisecond, time.Second
 	// mostHops is how many redirections are followed without a pause.
 	mostHops = 3
 )
@@ -61,7 +62,7 @@ func (c *call) result() *redis.Cmd { return c.cmd.(*redis.Cmd) }
 // send makes the calls, in one round trip to all their primaries at once. It
 // sends again only those that did not succeed.
 func (s *Spool) send(ctx context.Context, how manner, calls ...*call) error {
-	patience := firstPatience
+	patience := min(mostPatience, max(leastPatience, 3*time.Duration(s.promptTook.Load())))
 	return s.retry(ctx, transient, func() error {
 		attempt := ctx
 		if how == promptly {
@@ -74,7 +75,10 @@ func (s *Spool) send(ctx context.Context, how manner, calls ...*call) error {
 		for hops := 0; hops < mostHops && redirected(err); hops++ {
 			err = s.sendOnce(attempt, how, calls)
 		}
-		if time.Since(began) >= patience {
+		switch took := time.Since(began); {
+		case how == promptly && err == nil:
+			s.promptTook.Store(int64(took))
+		case took >= patience:
 			patience = min(replyTimeout, patience*3/2)
 		}
 		return err
