@@ -60,8 +60,11 @@ func TestReplayFromTheStartATimeOrAnID(t *testing.T) {
 			t.Errorf("the metric shows a history of %v", kept)
 		}
 
+		a.do("DELETE", "/v1/queues/q", "").refusedAs(409, "queue_not_empty")
+
 		a.ok("PATCH", "/v1/queues/q", `{"retention": "1ms"}`)
 		replay("start").expect(200).expectJSON("messages", "0")
+		a.ok("DELETE", "/v1/queues/q", "")
 	})
 }
 

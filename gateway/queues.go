@@ -148,8 +148,8 @@ func (c *Caller) editQueue(name string, edit func(*change) error) (QueueInfo, er
 	return c.describeOne(spec)
 }
 
-// DeleteQueue deletes a queue; one that holds messages, only with force. If
-// its dead_queue was set by hand, the messages move there first.
+// DeleteQueue deletes a queue; one that holds messages or history, only with force.
+// If its dead_queue was set by hand, the messages move there first.
 func (c *Caller) DeleteQueue(ctx context.Context, name string, force bool) error {
 	spec, err := c.queue(name, access.Delete)
 	if err != nil {
@@ -158,10 +158,23 @@ func (c *Caller) DeleteQueue(ctx context.Context, name string, force bool) error
 	if err := spec.tenant.newChange().checkUnbridged(name); err != nil { // before any message moves
 		return err
 	}
+	if !force {
+		if err := c.checkNoHistory(spec); err != nil {
+			return err
+		}
+	}
 	if force && spec.passesContentsOn() {
 		return c.b.moving(spec.ID, func() error { return c.b.deleteWithContents(ctx, spec, c.actor()) })
 	}
 	return c.manage(func(ch *change) error { return ch.deleteQueue(spec, force) })
+}
+
+func (c *Caller) checkNoHistory(spec *queueSpec) error {
+	stats, err := c.b.node.Stats([]shard.Place{spec.at()}, false)
+	if err != nil || stats[0].History == 0 {
+		return err
+	}
+	return message.Errorf(message.NotEmpty, "queue %s holds %d messages, and keeps %d acked ones for replay; delete it with force", spec.Name, stats[0].Depth, stats[0].History)
 }
 
 func (c *change) deleteQueue(spec *queueSpec, force bool) error {

@@ -140,7 +140,7 @@ func deleteQueue() *cobra.Command {
 		Use: "delete NAME", Aliases: []string{"remove", "rm"}, Short: "Delete a queue", Args: takes(1, 1), ValidArgsFunction: completeQueue,
 		Example: "  sluice queue delete orders --force",
 	}
-	force := command.Flags().Bool("force", false, "delete it even if it holds messages")
+	force := command.Flags().Bool("force", false, "delete it even if it holds messages, or keeps some for replay")
 	command.RunE = run(func(s *session, args []string) error {
 		stop := s.showEmptying("Deleting", args[0])
 		err := s.api.DeleteQueue(s.ctx, args[0], *force)

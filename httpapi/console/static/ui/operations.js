@@ -93,13 +93,14 @@ export function redriving(queues, ids) {
 
 function deleting(queues) {
   const passing = queues.filter((queue) => queue.dead_queue && queue.dead_queue !== 'none');
-  const lost = held(queues) - held(passing);
+  const history = queues.reduce((sum, queue) => sum + (queue.stats.history ?? 0), 0);
+  const lost = held(queues) - held(passing) + history;
   return {
     title: `Delete ${named(queues)}?`,
     content: h('p', lost > 0 && `${plural(lost, 'message')} will be lost for good. `,
       held(passing) > 0 && `${plural(held(passing), 'message')} will move to the dead message queue. `, 'Consumers are unbound.'),
     // Without force, a queue that was shown as empty is kept if messages have arrived since.
-    work: (queue) => call('DELETE', path`v1/queues/${queue.name}?force=${queue.stats.depth > 0}`),
+    work: (queue) => call('DELETE', path`v1/queues/${queue.name}?force=${queue.stats.depth > 0 || queue.stats.history > 0}`),
     outcome: () => `Deleted ${named(queues)}.`,
   };
 }
