@@ -72,10 +72,28 @@ func TestBridgeCommands(t *testing.T) {
 	expectPhrases(t, shown, "state connected", "STANDBY DEPTH PROBLEM orders 0 - 1", "inland "+cloud.mqttURL()+" connected")
 	expectNoSecret(t, shown, c.ok("bridge", "show", "inland", "--json"), edge.log(), cloud.log())
 	c.fails(2, "no queue named", "bridge", "add", "other", cloud.mqttURL(), "--mirror", "absent")
+	c.expect(c.ok("bridge", "add", "plain", "mqtts://"+cloud.mqtt, "--out", "p/#"), "check the port and the scheme")
 	c.fails(5, "no standby queue here", "promote")
 	standby := cli{b: cloud, env: []string{"SLUICE_USER=pier", "SLUICE_PASSWORD=hush"}}
 	c.expect(standby.ok("queue", "list"), "standby")
 	c.expect(standby.json("promote", "orders").Raw, `"was_standby":true,"depth":1`)
 	c.expect(c.ok("bridge", "remove", "inland"), "Removed")
 	edge.awaitLog("bridge.delete")
+}
+
+func TestPromoteLeavesNoTenantBehind(t *testing.T) {
+	t.Parallel()
+	active, standby := startBroker(t, embeddedSpool), startBroker(t, embeddedSpool)
+	standby.api().ok("POST", "/v1/users", `{"users": [{"name": "ops", "admin": true, "password": "hush"},
+		{"name": "acme", "tenant": "acme", "admin": true, "password": "hush"}, {"name": "zeta", "tenant": "zeta", "admin": true, "password": "hush"}]}`)
+	active.api().putQueue("orders", `{"subscriptions": ["o"]}`)
+	active.api().ok("POST", "/v1/topics/o", "")
+	for _, user := range []string{"ops", "acme", "zeta"} {
+		cli{b: active}.fed("hush\n").ok("bridge", "add", user, standby.mqttURL(), "--remote-user", user, "--mirror", "orders")
+		active.api().awaitBridge(user, "sent", "1")
+	}
+	for _, step := range [][2]string{{"zeta", `["orders"]`}, {"ops", `["orders","acme/orders"]`}} {
+		c := cli{b: standby, env: []string{"SLUICE_USER=" + step[0], "SLUICE_PASSWORD=hush"}}
+		c.expect(c.json("promote").Get("promoted.#.queue").Raw, step[1])
+	}
 }

@@ -4,7 +4,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/access"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/httpapi/client"
 )
 
 type promotions struct {
@@ -16,28 +18,63 @@ func promoteCommand() *cobra.Command {
 		Use: "promote [QUEUE...]", Short: "Make standby queues active, after their site was lost", Args: takes(0, many), ValidArgsFunction: completing(queueNames),
 		Long: `Make standby queues active, after their site was lost. Run it against the standby site.
 Consumers and publishers are served from then on, and the former active site can no longer change the queues.
-Without names, it promotes every standby queue that you may see. It cannot be undone.`,
+Without names, it promotes every standby queue that you may see, in every tenant. It cannot be undone.`,
 		Example: "  sluice promote --server https://inland.example.com\n  sluice promote manifests invoices",
 	}
 	command.RunE = run(func(s *session, names []string) (err error) {
-		if len(names) == 0 {
-			if names, err = s.standbyQueues(); err != nil {
-				return err
-			}
-		}
 		var done promotions
-		outside := s.api
-		for _, qualified := range names {
-			s.api = outside
-			p, err := s.promote(qualified)
-			if err != nil {
-				return err
-			}
-			done.Promoted = append(done.Promoted, p)
+		if len(names) == 0 {
+			done.Promoted, err = s.promoteAll()
+		} else {
+			done.Promoted, err = s.promoteEach(names)
 		}
-		return s.show(done, nil, func() {})
+		return s.show(done, err, func() {})
 	})
 	return command
+}
+
+// promoteAll covers the tenants too, unless the command names one.
+func (s *session) promoteAll() (done []gateway.Promotion, _ error) {
+	spaces := []*client.Client{s.api}
+	if s.api.Within() == "" {
+		answer, err := s.api.Tenants(s.ctx)
+		if err != nil && message.CodeOf(err) != message.Forbidden {
+			return nil, err
+		}
+		for _, tenant := range answer.Tenants {
+			spaces = append(spaces, s.api.In(tenant.Name))
+		}
+	}
+	// A tenant's admin comes to its tenant twice, and finds no standby the second time.
+	for _, space := range spaces {
+		names, err := s.standbyQueues(space)
+		if err != nil {
+			return nil, err
+		}
+		promoted, err := s.promoteEach(names)
+		if err != nil {
+			return nil, err
+		}
+		done = append(done, promoted...)
+	}
+	if len(done) == 0 {
+		return nil, message.Errorf(message.NotFound, "there is no standby queue here; check that --server is the standby site")
+	}
+	return done, nil
+}
+
+func (s *session) promoteEach(names []string) (done []gateway.Promotion, _ error) {
+	outside := s.api
+	for _, qualified := range names {
+		p, err := s.promote(qualified)
+		s.api = outside
+		if err != nil {
+			return nil, err
+		}
+		p.Queue = qualified
+		done = append(done, p)
+	}
+	return done, nil
 }
 
 // promote tells of each queue at once, since the next may fail.
@@ -58,15 +95,12 @@ func (s *session) promote(qualified string) (p gateway.Promotion, _ error) {
 	return p, err
 }
 
-func (s *session) standbyQueues() (names []string, _ error) {
-	answer, err := s.api.Queues(s.ctx)
+func (s *session) standbyQueues(space *client.Client) (names []string, _ error) {
+	answer, err := space.Queues(s.ctx)
 	for _, q := range answer.Queues {
 		if q.Stats.Standby {
-			names = append(names, q.Name)
+			names = append(names, access.Qualify(space.Within(), q.Name))
 		}
-	}
-	if err == nil && len(names) == 0 {
-		err = message.Errorf(message.NotFound, "there is no standby queue here; check that --server is the standby site, and for a tenant's queues give --tenant")
 	}
 	return names, err
 }
