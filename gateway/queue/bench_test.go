@@ -185,3 +185,26 @@ func TestPullingWithASelectorReadsABacklogOnce(t *testing.T) {
 		t.Errorf("the first pull made %d reads, and the second %d", first, second)
 	}
 }
+
+// BenchmarkReplay is the cost of reading, copying and acking one message of a history.
+func BenchmarkReplay(b *testing.B) {
+	const kept = 300_000
+	for _, partitions := range []int{0, 16, 1000} {
+		b.Run(fmt.Sprintf("partitions=%d", partitions), func(b *testing.B) {
+			q := newBench(b, load{settings: fmt.Sprintf(`{"retention": "1h", "partitions": %d}`, partitions), consumers: 1}, kept)
+			for q.acked < kept {
+				q.round(0)
+			}
+			before := q.disk.reads
+			for n := kept; b.Loop(); n++ {
+				if n%kept == 0 {
+					_ = q.call().Replay(0)
+				}
+				for q.acked <= n {
+					q.round(0)
+				}
+			}
+			b.ReportMetric(float64(q.disk.reads-before)/float64(b.N), "reads/op")
+		})
+	}
+}
