@@ -166,7 +166,34 @@ func TestAStandbyOutlivesTheLossOfItsActiveQueue(t *testing.T) {
 		here.ok("DELETE", "/v1/queues/orders?force=true", "")
 		here.putQueue("orders", "")
 		here.putBridge("inland", network.url, `"mirror": ["orders"]`)
-		here.awaitBridge("inland", "problem", "lost or deleted")
+		here.awaitBridge("inland", "problem", "lost, deleted or restored")
 		expectList(t, "the standby", there.browseAll("orders", "payload"), counting(20, 39))
 	}, "--max-message-size", "1000")
+}
+
+func TestAStandbyKeepsWhatARestoredSiteLacks(t *testing.T) {
+	eachSpool(t, func(t *testing.T, kind spoolKind) {
+		lost, restored, standby := startBroker(t, embeddedSpool), startBroker(t, kind), startBroker(t, embeddedSpool)
+		here, there := lost.api(), standby.api()
+		here.putQueue("orders", `{"subscriptions": ["o/#"]}`)
+		here.putBridge("inland", standby.mqttURL(), `"mirror": ["orders"]`)
+		here.publishNumbers("o", 0, 5, 1)
+		file := cli{b: lost}.ok("backup", "-")
+		here.publishNumbers("o", 5, 20, 1)
+		awaitTwin(t, here, there, "orders")
+		lost.kill()
+
+		cli{b: restored}.fed(file).ok("restore", "-")
+		here = restored.api()
+		here.publishNumbers("o", 20, 21, 1)
+		here.awaitBridge("inland", "problem", "lost, deleted or restored")
+		expectList(t, "the standby", there.browseAll("orders", "payload"), counting(0, 20))
+
+		there.ok("POST", "/v1/queues/orders/purge", "")
+		awaitTwin(t, here, there, "orders")
+		restored.kill()
+		restored.start()
+		here.publishNumbers("o", 21, 22, 1)
+		awaitTwin(t, here, there, "orders")
+	})
 }

@@ -30,6 +30,8 @@ type catalogue struct {
 	bridges    map[place]*bridgeSpec
 	// siteID is nil until the first declaration.
 	siteID atomic.Pointer[string]
+	// restoreID is that of the restore from which the spool's contents descend, or 0. It is set at the load.
+	restoreID uint64
 	// anyone is the account of every caller in open mode, and otherwise nil.
 	anyone *account
 }

@@ -35,6 +35,10 @@ type Mirrored struct {
 
 func newMirrored(spec, journal *queueSpec) *Mirrored {
 	source := spec.tenant.site() + "-" + strconv.FormatUint(uint64(spec.ID), 36)
+	// A restored queue lacks what came after its backup, and a standby that took those for consumed would drop the last copies.
+	if restore := spec.tenant.b.restoreID; restore != 0 && journal == nil {
+		source += "-" + strconv.FormatUint(restore, 36)
+	}
 	return &Mirrored{Name: spec.Name, Source: source, spec: spec, journal: journal, accounted: -1}
 }
 

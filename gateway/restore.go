@@ -188,13 +188,18 @@ func (b *broker) discardAbandonedRestore() {
 	}
 }
 
-// readMark ends the node, or its start, if a backup must be put in place first.
-func readMark(stored []byte) error {
+// readRestore ends the node, or its start, if a backup must be put in place first.
+func (b *broker) readRestore(stored []byte, loading bool) error {
 	mark, err := backup.DecodeMark(stored)
-	if err == nil && mark.Halts() {
+	switch {
+	case err != nil:
+		return err
+	case mark.Halts():
 		return errRestoring
+	case loading && mark.Stage == backup.Ended:
+		b.restoreID = mark.ID
 	}
-	return err
+	return nil
 }
 
 // open loads a broker, after finishing any restore that halts it.

@@ -75,7 +75,7 @@ func (q *Queue) submit(u *Update) error {
 	case q.follower.source == u.Source:
 		return nil
 	case q.isStandby() && (q.depth > 0 || !u.greets()):
-		return message.Errorf(message.Conflict, "standby queue %s holds the messages of another site, or of a queue that has since been lost or deleted; promote it to use them, or purge it", q.Name)
+		return message.Errorf(message.Conflict, "standby queue %s holds the messages of another site, or of a queue that has since been lost, deleted or restored; promote it to use them, or purge it", q.Name)
 	case !q.isStandby() && (q.newest != 0 || q.reserved > 0 || q.Journal || !u.greets()):
 		return message.Errorf(message.Conflict, "queue %s has had messages of its own; delete it, and it is made again as a standby", q.Name)
 	}
