@@ -241,3 +241,19 @@ func TestTheAdminsPasswordOutlastsARestore(t *testing.T) {
 	b.api().do("GET", "/v1/queues", "").expect(401)
 	expectPayloads(t, b.as("admin", "pw").look("q"), "kept")
 }
+
+func TestARestoreNamesWhatAnotherConfigFileRemoves(t *testing.T) {
+	t.Parallel()
+	ops := fmt.Sprintf("users:\n  - {name: ops, admin: true, password_hash: %q}\n", cheapHash(t, "pw"))
+	whole := ops + "  - {name: meter, no_password: true}\nwebhooks: [{name: shop, verify: github, secret: hush}]\n"
+	withConfig := func(config string) cli {
+		b := startBroker(t, embeddedSpool, "--config", writeFile(t, "sluice.yaml", config))
+		return cli{b: b, env: []string{"SLUICE_USER=ops", "SLUICE_PASSWORD=pw"}}
+	}
+	file := withConfig(whole).ok("backup", "-")
+	_, remarks := withConfig(ops).fed(file).exits(0, "restore", "-")
+	expectPhrases(t, remarks, "has removed", "(user meter, webhook shop)")
+	if _, remarks := withConfig(whole).fed(file).exits(0, "restore", "-"); strings.Contains(remarks, "Warning") {
+		t.Errorf("the same config file gives %s", remarks)
+	}
+}

@@ -42,26 +42,46 @@ func (d *Declared) judge() backup.Judge {
 	}
 }
 
+// drops names the users, webhooks and bridges in a frame that another config file declared, and that this one will remove.
+func (d *Declared) drops(f backup.Frame) (names []string) {
+	if d.Partial || f.Shard != usersTable.Shard {
+		return nil
+	}
+	kept := d.remade()
+	for _, op := range f.Ops {
+		table := spool.Name{Shard: f.Shard, Key: op.In}
+		if catalogueTables[table] != nil && !kept[entry{table, op.Key}] && gjson.GetBytes(op.Value, "declared").Bool() {
+			names = append(names, strings.TrimSuffix(op.In, "s")+" "+op.Key)
+		}
+	}
+	return names
+}
+
 // entry is a record of the catalogue.
 type entry struct {
 	table spool.Name
 	key   string
 }
 
-// remade lists what the declaration makes without marking it as declared.
+// remade lists what the declaration makes.
 func (d *Declared) remade() map[entry]bool {
 	remade := map[entry]bool{{usersTable, adminName}: d.AdminPassword != ""}
 	for _, t := range d.Tenants {
 		remade[entry{tenantsTable, t.Name}] = true
 	}
 	for _, u := range d.Users {
+		remade[entry{usersTable, u.Name}] = true
 		remade[entry{tenantsTable, u.Tenant}] = true
+	}
+	for _, w := range d.Webhooks {
+		remade[entry{webhooksTable, w.Name}] = true
 	}
 	for _, q := range d.Queues {
 		remade[entry{queuesTable, q.Name}] = true
 	}
 	for _, bridge := range d.Bridges {
 		tenant, name := access.Unqualify(bridge.Name)
+		remade[entry{bridgesTable, bridge.Name}] = true
 		remade[entry{queuesTable, bridge.Name + bridgeSuffix}] = true
 		for _, mirrored := range bridge.Mirror {
 			remade[entry{queuesTable, access.Qualify(tenant, journalName(mirrored, name))}] = true

@@ -53,9 +53,9 @@ type Summary struct {
 // Frame is some records of one shard.
 type Frame struct {
 	Shard spool.Shard
-	// Records is their encoding, and Count their number.
+	// Records is their encoding, and Ops the same decoded, which holds only until the next frame is read.
 	Records []byte
-	Count   int
+	Ops     []spool.Op
 }
 
 // appendRecord leaves out the collection's name if it is that of the record before.

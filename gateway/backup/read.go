@@ -38,7 +38,7 @@ func Read(from io.Reader, visit func(Frame) error) (Summary, error) {
 		case body[0] != recordsFrame || len(body) < 2 || !r.follows(spool.Shard(body[1]), body[2:]):
 			err = r.damaged()
 		default:
-			err = visit(Frame{spool.Shard(body[1]), body[2:], len(r.ops)})
+			err = visit(Frame{spool.Shard(body[1]), body[2:], r.ops})
 		}
 	}
 	return Summary{}, err
