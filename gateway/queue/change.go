@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/sluice/sluice/gateway/message"
@@ -36,15 +35,6 @@ func (s *Settings) NeedsEmpty(next *Settings) (field string) {
 		return "last_value_key"
 	}
 	return ""
-}
-
-// CheckChange reports why the queue cannot take these settings now.
-func (q *Queue) CheckChange(s *Settings) error {
-	if field := cmp.Or(q.wanted, q.Settings).NeedsEmpty(s); field != "" && q.depth > 0 {
-		return &message.Error{Code: message.NotEmpty, Field: field,
-			Detail: field + ": changes only on an empty queue; drain or purge " + q.Name + " first"}
-	}
-	return nil
 }
 
 // Change takes new settings. If messages have come since the queue was found

@@ -98,9 +98,9 @@ func (s *sim) apply(c Config) {
 	old := s.config
 	settings, _ := Compile(c)
 	rekeyed := c.Type != old.Type || c.Key != old.Key || c.LastValueKey != old.LastValueKey
-	err := s.q.CheckChange(settings)
-	s.require((err != nil) == (rekeyed && len(s.messages) > 0), "changing type or keys gave %v", err)
-	if err != nil {
+	field := s.q.Settings.NeedsEmpty(settings)
+	s.require((field != "") == rekeyed, "changing type or keys gave %q", field)
+	if rekeyed && len(s.messages) > 0 {
 		c.Type, c.Key, c.SortKey, c.LastValueKey = old.Type, old.Key, old.SortKey, old.LastValueKey
 		settings, _ = Compile(c)
 	}
