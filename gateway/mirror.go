@@ -3,7 +3,12 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/gateway/backup"
 	"github.com/sluice/sluice/gateway/queue"
@@ -25,35 +30,48 @@ var catalogueTables = map[spool.Name]func(c *change, key string, stored []byte) 
 }
 
 // Load implements [cluster.Host].
-func (h host) Load(ctx context.Context) (err error) {
+func (h host) Load(ctx context.Context) error {
 	c := h.tenant("").newChange()
-	load := func(table spool.Name) {
-		if err != nil {
-			return
+	for _, table := range slices.Concat([]spool.Name{backup.MarkTable}, slices.Collect(maps.Keys(catalogueTables)), []spool.Name{subjectsTable}) {
+		if err := h.loadTables(ctx, c, table); err != nil {
+			return err
 		}
-		err = h.options.Spool.Each(ctx, table, func(key string, stored []byte) (err error) {
-			if table.Key == retained.Table {
-				if stored, err = retained.Gist(stored); err != nil {
-					return fmt.Errorf("the retained message %.200q: %w", key, err)
-				}
-			}
-			return h.mirror(c, shard.Record{Table: table, Key: key, Value: stored}, true)
-		})
 	}
-	load(backup.MarkTable)
-	for table := range catalogueTables {
-		load(table)
-	}
-	if load(subjectsTable); err == nil {
-		c.install()
-	}
+	c.install()
 	// A subscription's walk through the retained messages takes in those that are there before it.
 	for _, key := range []string{retained.Table, sessionsTable, subscriptionsTable, marksTable} {
+		var tables []spool.Name
 		for s := range shard.Every.All() {
-			load(spool.Name{Shard: s, Key: key})
+			tables = append(tables, spool.Name{Shard: s, Key: key})
+		}
+		if err := h.loadTables(ctx, c, tables...); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// loadTables reads a few at once, since on a busy Redis each round trip waits for a sync.
+func (h host) loadTables(ctx context.Context, c *change, tables ...spool.Name) error {
+	const atOnce = 4
+	var mirroring sync.Mutex
+	reads, ctx := errgroup.WithContext(ctx)
+	reads.SetLimit(atOnce)
+	for _, table := range tables {
+		reads.Go(func() error {
+			return h.options.Spool.Each(ctx, table, func(key string, stored []byte) (err error) {
+				if table.Key == retained.Table {
+					if stored, err = retained.Gist(stored); err != nil {
+						return fmt.Errorf("the retained message %.200q: %w", key, err)
+					}
+				}
+				mirroring.Lock()
+				defer mirroring.Unlock()
+				return h.mirror(c, shard.Record{Table: table, Key: key, Value: stored}, true)
+			})
+		})
+	}
+	return reads.Wait()
 }
 
 // Apply implements [cluster.Host].
