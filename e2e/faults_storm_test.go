@@ -20,8 +20,8 @@ import (
 const (
 	// Messages on stormTopics are for queues on several nodes, and those on soloTopics for one queue.
 	stormTopics, tightTopics, soloTopics = "storm/", "storm/tight/", "solo/"
-	// stormArchive is not consumed, and so shows at the end just what was stored.
-	stormArchive, stormSession, tightQueue = "archive", "session", "tight"
+	// stormArchive is not consumed, and so shows at the end just what was stored. No other queue is in its shard.
+	stormArchive, stormSession, tightQueue = "archived", "session", "tight"
 )
 
 var stormQueues = map[string]struct{ topics, settings string }{

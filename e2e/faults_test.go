@@ -76,7 +76,7 @@ func TestFenceStopsALateCommit(t *testing.T) {
 	t.Run("broken", func(t *testing.T) {
 		t.Parallel()
 		// A stream's refusal of an old id would mostly end the script, so that goes too.
-		findings := delayCommit(t, strings.NewReplacer("if due then", "if 1>0 then", ", K, A = redis.call,", ",K, A = redis.pcall,")).ledger.found()
+		findings := delayCommit(t, strings.NewReplacer("if due then", "if 1>0 then", "= redis.call, KEYS", "=redis.pcall, KEYS")).ledger.found()
 		if !slices.ContainsFunc(findings, func(f string) bool { return strings.HasPrefix(f, "lost: ") }) {
 			t.Errorf("the checker found no loss, but only %q", findings)
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/spool/redis/redistest"
@@ -8,7 +9,7 @@ import (
 
 func TestRedisAuthorityIsRenewed(t *testing.T) {
 	t.Parallel()
-	old, renewed, port := selfSignedPEM(t), selfSignedPEM(t), redistest.FreePort(t)
+	old, renewed, port := selfSignedPEM(t), selfSignedPEM(t), strings.TrimPrefix(freeAddress(t), "127.0.0.1:")
 	certificate, authority := writeFile(t, "redis.pem", old), writeFile(t, "ca.pem", old)
 	server := redistest.Start(t, "--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", certificate, "--tls-auth-clients", "no")
 	b := startBroker(t, embeddedSpool, "--redis", "rediss://127.0.0.1:"+port, "--redis-ca", authority)
