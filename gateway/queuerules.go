@@ -17,11 +17,19 @@ const (
 	temporaryPrefix = "tmp_"
 )
 
-// queueNamePattern leaves room for the dead message queues of a longest name.
-var queueNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,200}(_dmq){0,4}$`)
+var queueNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]+$`)
+
+// fitsQueueName leaves room for the dead message queues of a longest name.
+func fitsQueueName(name string) bool {
+	const longest, deadQueues = 200, 4
+	for range deadQueues {
+		name = strings.TrimSuffix(name, deadSuffix)
+	}
+	return len(name) <= longest
+}
 
 func checkQueueName(field, name string) error {
-	if !queueNamePattern.MatchString(name) || strings.Trim(name, ".") == "" {
+	if !fitsQueueName(name) || !queueNamePattern.MatchString(name) || strings.Trim(name, ".") == "" {
 		return message.BadField(field, "%.220q is not a queue name: use 1 to 200 of A-Z a-z 0-9 . _ - and not only dots", name)
 	}
 	return nil
@@ -224,7 +232,7 @@ func (c *change) checkCycle(spec *queueSpec) error {
 	seen := map[string]bool{}
 	for ahead := spec.deadQueueNames(); len(ahead) > 0; ahead = ahead[1:] {
 		next := ahead[0]
-		if seen[next] || !queueNamePattern.MatchString(next) {
+		if seen[next] || !fitsQueueName(next) {
 			continue
 		}
 		if next == spec.Name {

@@ -119,8 +119,8 @@ func workloads() []workload {
 		}),
 		partitioned(100), partitioned(1000), retaining(10_000), retaining(100_000),
 
-		shape("", "sessions", "10,000 persistent sessions connect, subscribe and leave, 64 at a time", func(w *workload) {
-			w.pattern, w.publishers, w.consumers, w.keys = absent, 1, 10_000, 0
+		shape("", "sessions", "10,000 persistent sessions connect, subscribe and leave, 500 at a time", func(w *workload) {
+			w.pattern, w.publishers, w.consumers, w.window, w.keys = absent, 1, 10_000, 500, 0
 		}),
 		shape("", "idle", "10,000 subscribed connections that wait; the rate is of connecting", func(w *workload) {
 			w.pattern, w.publishers, w.consumers, w.keys = idle, 1, 10_000, 0
