@@ -96,7 +96,7 @@ func (e *Engine) loop() {
 // round applies the calls, clearing each, and lets the queues act on them.
 func (e *Engine) round(calls []call) {
 	e.node.Now = time.Now().UnixNano()
-	e.node.SessionShare = e.limit() / 2 / spool.Shards * int64(e.owned.Len())
+	e.node.SessionShare = e.limit() / 2 / spool.Shards * int64((e.owned | e.expected).Len())
 	e.collect(false)
 	e.prefetch(calls)
 	for i := range calls {

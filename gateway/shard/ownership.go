@@ -48,31 +48,40 @@ func (e *Engine) Gain(leases []spool.Lease, from Inheritance) error {
 	if err != nil {
 		return err
 	}
-	return e.run(false, func() error {
+	slices.SortFunc(from.Tenures, func(a, b Tenure) int { return cmp.Compare(a.Consumer, b.Consumer) })
+	var gained Set
+	err = e.run(false, func() error {
 		e.space.set(usage, 0, e.node.History())
-		var gained Set
 		for _, lease := range leases {
 			gained |= Only(lease.Shard)
 			e.shards[lease.Shard] = spool.Batch{Shard: lease.Shard, Token: lease.Token, Number: lease.Commits}
 			e.node.Follow(lease.Epoch)
 			e.idAbove(lease.Epoch)
 		}
-		if err := e.loadJournals(gained); err != nil {
+		return e.loadJournals(gained)
+	})
+	if err != nil {
+		return err
+	}
+	// The loop serves its other shards between these, since each may have thousands of queues.
+	for shard := range gained.All() {
+		if err := e.run(false, func() error { e.adopt(shard, from); return nil }); err != nil {
 			return err
 		}
-		e.owned, e.expected = e.owned|gained, e.expected&^gained
-		e.suspectTickets(gained)
-		for shard := range gained.All() {
-			e.restore(shard)
-		}
-		e.inherit(from)
-		early := e.early
-		e.early = nil
-		for _, w := range early {
-			e.hear(w)
-		}
-		return nil
-	})
+	}
+	return nil
+}
+
+func (e *Engine) adopt(shard spool.Shard, from Inheritance) {
+	e.owned, e.expected = e.owned|Only(shard), e.expected&^Only(shard)
+	e.suspectTickets(Only(shard))
+	e.restore(shard)
+	e.inherit(shard, from)
+	early := e.early
+	e.early = nil
+	for _, w := range early {
+		e.hear(w)
+	}
 }
 
 func (e *Engine) restore(shard spool.Shard) {
@@ -87,17 +96,20 @@ func (e *Engine) restore(shard spool.Shard) {
 	}
 }
 
-func (e *Engine) inherit(from Inheritance) {
-	slices.SortFunc(from.Tenures, func(a, b Tenure) int { return cmp.Compare(a.Consumer, b.Consumer) })
+func (e *Engine) inherit(shard spool.Shard, from Inheritance) {
 	byQueue := map[queue.ID][]*Tenure{}
 	for i := range from.Tenures {
-		t := &from.Tenures[i]
-		byQueue[t.Queue] = append(byQueue[t.Queue], t)
+		if t := &from.Tenures[i]; t.Shard == shard {
+			byQueue[t.Queue] = append(byQueue[t.Queue], t)
+		}
 	}
 	for id, tenures := range byQueue {
 		e.resume(e.queue(id), tenures)
 	}
 	for _, at := range from.Seals {
+		if at.Shard != shard {
+			continue
+		}
 		if s := e.queue(at.Queue); s != nil {
 			e.seal(s)
 		}
