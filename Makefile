@@ -58,7 +58,7 @@ lint:
 	go vet ./...
 
 # Sluice on both spools beside NATS, and beside Mosquitto and RabbitMQ if they are on PATH.
-# BENCH holds flags and workloads: make bench BENCH="-only embedded,nats stream fanout".
+# BENCH holds flags and tables, which BENCH=-help lists: make bench BENCH="-only embedded,nats core idle".
 bench: build
 	@command -v nats-server >/dev/null || go install github.com/nats-io/nats-server/v2@$(NATS_VERSION)
 	go run ./e2e/compare -sluice bin/sluice $(BENCH)
