@@ -81,10 +81,12 @@ func (b *broker) launchSluice(ctx context.Context, program string, args ...strin
 func discard(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }
 
 // startNode returns once the node is ready.
-func (b *broker) startNode(ctx context.Context, n *node) (err error) {
-	if n.process, err = b.run(ctx, n.http, n.env, b.program, n.args...); err != nil {
+func (b *broker) startNode(ctx context.Context, n *node) error {
+	started, err := b.run(ctx, n.http, n.env, b.program, n.args...)
+	if err != nil {
 		return err
 	}
+	n.process = started
 	return await(ctx, "a node to be ready", func() bool {
 		_, err := n.api.Ready(ctx)
 		return err == nil
