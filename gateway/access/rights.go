@@ -18,7 +18,7 @@ const (
 // zero Rights allows nothing.
 type Rights struct {
 	admin, restricted  bool
-	publish, subscribe topics.Set
+	publish, subscribe allowance
 	createQueues       []string
 }
 
@@ -35,11 +35,38 @@ func (u *User) Rights(client string) *Rights {
 	name := strings.TrimPrefix(u.Name, SubjectPrefix)
 	subscribe := compileRights(u.Subscribe, name, client)
 	return &Rights{
-		publish:      compileRights(u.Publish, name, client),
-		subscribe:    subscribe,
+		publish:      allow(compileRights(u.Publish, name, client)),
+		subscribe:    allow(subscribe),
 		restricted:   slices.ContainsFunc(subscribe, topics.Filter.Excludes),
 		createQueues: slices.Clone(u.CreateQueues),
 	}
+}
+
+// allowance is a list of filters that is checked for every message.
+type allowance struct {
+	topics.Set
+	// index is nil for a list so short that walking it is quicker.
+	index *topics.Index[bool]
+}
+
+func allow(set topics.Set) allowance {
+	const longestWalk = 32
+	a := allowance{Set: set}
+	if len(set) > longestWalk {
+		a.index = topics.NewIndex[bool]()
+		for _, f := range set {
+			a.index.Add(f, true)
+		}
+	}
+	return a
+}
+
+func (a allowance) Match(topic string) bool {
+	if a.index == nil {
+		return a.Set.Match(topic)
+	}
+	var found [1]bool
+	return len(a.index.Match(topic, found[:0])) > 0
 }
 
 // compileRights grants nothing if it cannot tell what an exclusion bars.
