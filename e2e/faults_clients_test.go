@@ -50,7 +50,7 @@ func (c *stormClient) post(path, body string, header http.Header, answer any) in
 	ctx, cancel := context.WithTimeout(c.test, c.patience())
 	defer cancel()
 	// Hiding the body's type keeps net/http from resending it.
-	request, _ := http.NewRequestWithContext(ctx, "POST", "http://"+c.http[c.random.IntN(len(c.http))]+path, io.MultiReader(strings.NewReader(body)))
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+c.http[c.random.IntN(len(c.http))]+path, io.MultiReader(strings.NewReader(body)))
 	if header != nil {
 		request.Header = header
 	}
