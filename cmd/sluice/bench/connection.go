@@ -130,7 +130,7 @@ func (c *connection) publish(topic string, qos byte, retain bool, id uint16, pro
 	if qos > 0 {
 		b = binary.BigEndian.AppendUint16(b, id)
 	}
-	c.out = append(append(append(b, propertiesLength...), properties...), payload...) //nolint:gocritic // b is c.out, extended.
+	c.out = append(append(append(b, propertiesLength...), properties...), payload...)
 }
 
 // The first bytes of the packets that answer a PUBLISH.

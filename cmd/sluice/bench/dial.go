@@ -49,7 +49,7 @@ func (t *Target) socket(ctx context.Context) (net.Conn, error) {
 		return (&tls.Dialer{Config: t.TLS}).DialContext(ctx, "tcp", address)
 	case "ws", "wss":
 		dialer := websocket.Dialer{TLSClientConfig: t.TLS, Subprotocols: []string{"mqtt"}, WriteBufferSize: 64 << 10, WriteBufferPool: &webBuffers}
-		ws, _, err := dialer.DialContext(ctx, t.MQTT, nil) //nolint:bodyclose // Its documentation says that there is no need.
+		ws, _, err := dialer.DialContext(ctx, t.MQTT, nil)
 		if err != nil {
 			return nil, err
 		}
