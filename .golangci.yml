@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [helm]
+  build-tags: [helm, endurance]
   timeout: 10m
 
 issues:

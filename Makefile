@@ -9,7 +9,7 @@ TEST_PROGRAMS := redis-server:redis-server mosquitto:mosquitto mosquitto_pub:mos
 # Where Debian puts mosquitto, and where "go install" puts programs.
 export PATH := $(PATH):/usr/sbin:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build fixtures test test-redis test-redis-cluster soak test-programs lint bench dist check-dist check-deployments
+.PHONY: build fixtures test test-redis test-redis-cluster soak endurance test-programs lint bench dist check-dist check-deployments
 
 # One static binary, bin/sluice.
 build:
@@ -36,6 +36,11 @@ soak:
 	mkdir -p bin
 	SLUICE_TEST_NO_SKIP=1 SLUICE_TEST_REDIS=$(REDIS) SLUICE_SOAK=$(SOAK) SLUICE_SOAK_SEED=$(SEED) \
 		go test -count=1 -v -timeout 0 -artifacts -outputdir $(CURDIR)/bin -run '^TestFaults$$' ./e2e
+
+# One process on each spool under mixed load, churn and faults. Nothing that it holds may grow.
+ENDURANCE := 20m
+endurance: test-programs
+	SLUICE_ENDURANCE=$(ENDURANCE) go test -tags endurance -count=1 -v -timeout 0 -run '^TestEndurance$$' ./e2e
 
 test-programs:
 	@missing=; \
