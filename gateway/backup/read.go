@@ -154,7 +154,8 @@ func (r *reader) follows(shard spool.Shard, records []byte) bool {
 		if op.In != r.last.In {
 			fits = op.In > r.last.In && validName.MatchString(op.In) && copied(spool.Name{Shard: shard, Key: op.In})
 		}
-		if r.last = op; !fits || !(op.Verb == spool.Append || op.Verb == spool.Insert && op.Key != "" || op.Verb == spool.Put && op.Value != nil) {
+		adds := op.Verb == spool.Append || op.Verb == spool.Insert && op.Key != "" || op.Verb == spool.Put && op.Value != nil
+		if r.last = op; !fits || !adds {
 			return false
 		}
 	}

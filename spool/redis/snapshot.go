@@ -154,8 +154,7 @@ func (s *snapshot) list(ctx context.Context, p *primary, conn *redis.Conn) error
 	}
 	prefix, _, _ := strings.Cut(s.keys.shards[home], "{")
 	keys := conn.Scan(ctx, 0, prefix+"{*", 1000).Iterator()
-	for keys.Next(ctx) {
-		key := keys.Val()
+	for key := range keys.Vals(ctx) {
 		tagged, name, _ := strings.Cut(key, "}:")
 		if shard, ours := shards[tagged+"}:"]; ours && !strings.Contains(name, "#") {
 			s.collections[shard] = append(s.collections[shard], key)
