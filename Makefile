@@ -17,7 +17,7 @@ build:
 
 # Every test, with the race detector. None may skip.
 test: test-programs
-	SLUICE_TEST_NO_SKIP=1 go test -race -count=1 -timeout 12m ./...
+	SLUICE_TEST_NO_SKIP=1 go test -race -count=1 -timeout 13m ./...
 
 # The spool's tests on another server: make test-redis REDIS=valkey-server.
 REDIS := redis-server

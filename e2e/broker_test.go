@@ -24,6 +24,8 @@ type broker struct {
 	t *testing.T
 	// args and env, as NAME=VALUE, apply from the next start.
 	args, env []string
+	// unwatched runs it without the race detector, where other tests cover the same code with it.
+	unwatched bool
 	// data is the embedded spool's folder; redis is nil on that spool, and for a trio.
 	data  string
 	redis *redistest.Server
@@ -134,6 +136,9 @@ func (b *broker) launch() (logged int) {
 		}
 	}
 	cmd, exited, logged := sluice(b.t, args...), make(chan struct{}), len(b.log())
+	if !b.unwatched {
+		cmd.Path = built(b.t, buildWatched)
+	}
 	cmd.Env = append(cmd.Env, b.env...)
 	cmd.Stdout, cmd.Stderr = &b.output, &b.output
 	if err := cmd.Start(); err != nil {

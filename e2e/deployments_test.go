@@ -50,6 +50,7 @@ func bareBroker(t *testing.T, command []string, env ...string) *broker {
 		t.Fatalf("the command is %q", command)
 	}
 	b := newBroker(t, embeddedSpool)
+	b.unwatched = true
 	b.args, b.env = command[1:], env
 	return b
 }

@@ -35,26 +35,41 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-var build = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(binaryFolder, "sluice")
-	args := []string{"build", "-buildvcs=false", "-o", path}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
-	}
-	if output, err := exec.Command("go", append(args, "../cmd/sluice")...).CombinedOutput(); err != nil {
+// The race detector makes a process about ten times as costly. So it watches brokers, unless
+// they are marked unwatched, and not client commands, of which there are thousands.
+var (
+	buildPlain   = sync.OnceValues(func() (string, error) { return build("plain", "CGO_ENABLED=0", "-trimpath") })
+	buildWatched = sync.OnceValues(func() (string, error) {
+		if info, _ := debug.ReadBuildInfo(); !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+			return buildPlain()
+		}
+		return build("watched", "CGO_ENABLED=1", "-race")
+	})
+)
+
+func build(folder, env, flag string) (string, error) {
+	path := filepath.Join(binaryFolder, folder, "sluice")
+	cmd := exec.Command("go", "build", "-buildvcs=false", flag, "-o", path, "../cmd/sluice")
+	cmd.Env = append(os.Environ(), env)
+	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building sluice: %w\n%s", err, output)
 	}
 	return path, nil
-})
+}
 
-// binary returns the path of sluice, which has the race detector if the tests do.
-func binary(t testing.TB) string {
+func built(t testing.TB, build func() (string, error)) string {
 	t.Helper()
 	path, err := build()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return path
+}
+
+// binary returns the path of sluice as make build makes it.
+func binary(t testing.TB) string {
+	t.Helper()
+	return built(t, buildPlain)
 }
 
 // sluice prepares a run of the binary that none of the caller's own SLUICE_ variables reach.

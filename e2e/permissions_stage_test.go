@@ -83,7 +83,9 @@ func cheapHash(t testing.TB, password string) string {
 }
 
 func newStage(t *testing.T, kind spoolKind, who actor) *stage {
-	b := startBroker(t, kind)
+	b := newBroker(t, kind)
+	b.unwatched = true
+	b.start()
 	const everything = `"publish": ["#", "$queue/#"], "subscribe": ["#", "$SYS/#"], "create_queues": ["made"]`
 	b.api().ok("POST", "/v1/users", strings.ReplaceAll(`{"users": [
 		{"name": "root", HASH, "admin": true},

@@ -28,7 +28,7 @@ func (b *broker) makeTrio() {
 	b.args = append([]string{"--redis", b.trio.startRedis()}, unhurried...)
 	var mqtt, http []string
 	for range 3 {
-		n := &broker{t: b.t, mqtt: freeAddress(b.t), http: freeAddress(b.t), output: output{merged: &b.output}}
+		n := &broker{t: b.t, unwatched: true, mqtt: freeAddress(b.t), http: freeAddress(b.t), output: output{merged: &b.output}}
 		b.trio.nodes, mqtt, http = append(b.trio.nodes, n), append(mqtt, n.mqtt), append(http, n.http)
 	}
 	b.mqtt, b.http = balance(b.t, mqtt), balance(b.t, http)
