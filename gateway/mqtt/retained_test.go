@@ -93,7 +93,11 @@ func TestSubscribingAmidRetainedPublishes(t *testing.T) {
 			topic := "race/" + strconv.Itoa(round)
 			c := r.connect(5, topic, session).Subscribe("end", 1)
 			var publishers sync.WaitGroup
-			for p := range 3 {
+			rivals := 3
+			if len(r.peers) > 0 { // in a cluster, only each publisher's own order holds
+				rivals = 1
+			}
+			for p := range rivals {
 				publishers.Go(func() {
 					for i := range 1 + round%3 {
 						if err := r.admin.Publish(t.Context(), &gateway.Publication{Message: retained(topic, fmt.Sprint(p, i))}); err != nil {
