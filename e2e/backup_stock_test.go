@@ -14,6 +14,8 @@ import (
 // decades is near the longest duration that a setting takes, so that a stored fixture does not age.
 const decades = "18000d"
 
+var neverExpires = mqtttest.Expiry(1<<32 - 1)
+
 var rootEnv = []string{"SLUICE_USER=root", "SLUICE_PASSWORD=secret"}
 
 // stock gives an empty broker one of everything that is stored. What is random goes in the queue facts.
@@ -53,7 +55,7 @@ func (b *broker) stock() {
 
 	login := mqtttest.Login("root", "secret")
 	root.putQueue("exact", `{"subscriptions": ["exact"]}`)
-	device, sender := b.rawClient("device", login, mqtttest.Persistent).Subscribe("cmd", 2), b.rawClient("sender", login, mqtttest.Persistent)
+	device, sender := b.rawClient("device", login, mqtttest.Persistent, neverExpires).Subscribe("cmd", 2), b.rawClient("sender", login, mqtttest.Persistent, neverExpires)
 	sender.Send(sender.Message("exact", "unreleased", 2))
 	sender.Expect(packets.Pubrec)
 	sender.Publish("cmd", "received", 2)
@@ -123,7 +125,7 @@ func (b *broker) expectStock() {
 	expectPayloads(t, root.look("cloud_bridge"), "outbound")
 
 	login := mqtttest.Login("root", "secret")
-	device, sender := b.rawClient("device", login, mqtttest.Persistent), b.rawClient("sender", login, mqtttest.Persistent)
+	device, sender := b.rawClient("device", login, mqtttest.Persistent, neverExpires), b.rawClient("sender", login, mqtttest.Persistent, neverExpires)
 	if released := device.Expect(packets.Pubrel).PacketID; strconv.Itoa(int(released)) != received {
 		t.Errorf("PUBREL is for %d, want %s", released, received)
 	}
