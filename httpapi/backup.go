@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"reflect"
 	"time"
@@ -51,10 +52,16 @@ func (c call) backup() error {
 func (c call) restore() error {
 	ctx, release := c.untilStopCuts(http.NewResponseController(c.w).SetReadDeadline)
 	defer release()
-	return c.answer(c.gateway.Restore(ctx, c.caller, wire.StreamBody(c.r)))
+	restored, err := c.gateway.Restore(ctx, c.caller, wire.StreamBody(c.r))
+	if err != nil && ctx.Err() == nil {
+		// Closing on an upload resets it, and the client would lose the reason.
+		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(3 * time.Second))
+		_, _ = io.Copy(io.Discard, c.r.Body)
+	}
+	return c.answer(restored, err)
 }
 
-// untilStopCuts is untilStop for a call that may be waiting for its client, and must not outlast the spool.
+// untilStopCuts returns the context for a call that may be waiting for its client, and must not outlast the spool.
 func (c call) untilStopCuts(setDeadline func(time.Time) error) (_ context.Context, release func()) {
 	const grace = time.Second
 	ctx, cancel := context.WithCancelCause(c.r.Context())
