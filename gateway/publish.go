@@ -202,6 +202,17 @@ func (p *Publisher) Drain() {
 	}
 }
 
+// awaitBriefly waits for the retained messages under way, but not for long, since one may be waiting for room.
+func (p *Publisher) awaitBriefly() {
+	for since := time.Now(); time.Since(since) < 3*time.Second; time.Sleep(time.Millisecond) {
+		p.mu.Lock()
+		retains := slices.ContainsFunc(p.line, func(pub *Publication) bool { return pub.retains })
+		if p.mu.Unlock(); !retains {
+			return
+		}
+	}
+}
+
 // Awaits reports whether a publication with this Ref is under way.
 func (p *Publisher) Awaits(ref uint32) bool {
 	p.mu.Lock()

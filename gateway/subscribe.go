@@ -154,6 +154,9 @@ func (c *Client) Subscribe(requests []Subscription) error {
 	b, s := c.caller.b, c.session
 	// What was published with the retain flag just before should arrive as retained.
 	if s.tenant.retained.Changing() {
+		if !b.node.Alone() {
+			c.awaitBriefly() // a flush misses what has not yet found its nodes
+		}
 		if err := b.node.Flush(); err != nil {
 			return err
 		}
