@@ -187,7 +187,8 @@ func TestTenantLimits(t *testing.T) {
 }
 
 func TestRetainedMessagesCountTowardsTheSpoolLimit(t *testing.T) {
-	everyBroker(t, func(t *testing.T, b *broker) {
+	// Only one node keeps to a limit in bytes exactly.
+	bothSpools(t, func(t *testing.T, b *broker) {
 		retain := func(topic string, size int) response {
 			return b.api().do("POST", "/v1/topics/"+topic, strings.Repeat("x", size), "Sluice-Retain: true")
 		}
