@@ -133,7 +133,8 @@ func TestTenantsShareNothingThroughAKill(t *testing.T) {
 }
 
 func TestTenantLimits(t *testing.T) {
-	withTenants(t, func(t *testing.T, b *broker) {
+	// Only one node keeps to a limit in bytes exactly.
+	bothSpools(t, func(t *testing.T, b *broker) {
 		root, acme, zeta := b.as("root", "pw"), b.as("acme", "pw"), b.as("zeta", "pw")
 		root.ok("PATCH", "/v1/tenants/acme", `{"max_connections": 1, "max_queues": 2, "max_bytes": "10KB"}`)
 
@@ -183,7 +184,7 @@ func TestTenantLimits(t *testing.T) {
 		acme.do("PATCH", "/v1/users/acme", `{"publish_rate": 10001}`).expect(403)
 		root.ok("PATCH", "/v1/users/acme", `{"publish_rate": 10001}`)
 		acme.ok("PATCH", "/v1/users/acme", `{"publish": []}`)
-	}, "--max-publish-rate", "10000")
+	}, "--max-publish-rate", "10000", "--config", writeFile(t, "sluice.yaml", twoTenants))
 }
 
 func TestRetainedMessagesCountTowardsTheSpoolLimit(t *testing.T) {
