@@ -124,6 +124,9 @@ func (a api) awaitStats(queue string, done func(queueStats) bool) (last queueSta
 		}
 	}()
 	eventually(a.t, fmt.Sprintf("the stats of queue %s", queue), func() bool {
+		if a.do("GET", "/v1/queues/"+queue, "").status == http.StatusNotFound { // the broker makes some on first need
+			return false
+		}
 		last = a.stats(queue)
 		met = done(last)
 		return met

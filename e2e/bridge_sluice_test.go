@@ -96,8 +96,7 @@ func TestABridgeTakesFromAQueueOnlyWhatItHasStored(t *testing.T) {
 
 func TestMessagesNeverGoRoundBetweenSluices(t *testing.T) {
 	const out, in, old = `"out": ["#"],`, `"in": ["#"],`, `"protocol": "3.1.1",`
-	// On several nodes, a subscription made during a retained publish may get it twice, which would pass for an echo.
-	eachSpool(t, func(t *testing.T, kind spoolKind) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
 		one, two := startBroker(t, kind), startBroker(t, kind)
 		sites := []*broker{one, two}
 		for i, bridges := range [][2]string{{out + in}, {out, out}, {in, in}, {out + old, out + old}, {in + old, in + old}, {out + in + old}} {

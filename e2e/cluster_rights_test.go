@@ -96,12 +96,9 @@ func tenantLimitsAcrossNodes(t *testing.T, a, b, c *broker) {
 
 	large := strings.Repeat("x", 6000)
 	nodes[2].fill(here, "t", large)
-	eventually(t, "one node's queue to count on another", func() bool {
-		nodes[0].ok("POST", "/v1/queues/"+there+"/purge", "")
-		return nodes[0].post(there, "t", large).status == http.StatusTooManyRequests
-	})
+	nodes[0].post(there, "t", large).expect(429)
 	nodes[1].ok("POST", "/v1/queues/"+here+"/purge", "")
-	eventually(t, "its room to return", func() bool { return nodes[0].post(there, "t", large).status == http.StatusOK })
+	nodes[0].post(there, "t", large).expect(200)
 }
 
 func TestANodeWithoutTheConfigFileLeavesItAlone(t *testing.T) {

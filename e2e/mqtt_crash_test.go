@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -72,7 +73,7 @@ func TestMQTTWillsSurviveAKill(t *testing.T) {
 		b.restart()
 		b.rawClient("returns").Publish("will", "end", 1)
 		c, order := b.rawClient("reader").Subscribe("$queue/wills", 1), ""
-		for range 5 {
+		for !strings.HasSuffix(order, "end ") { // The second kill may come so soon after the delayed will that it is repeated.
 			if payload := string(c.Expect(packets.Publish).Payload); payload != "delayed" {
 				order += payload + " "
 			}

@@ -133,8 +133,7 @@ func TestTenantsShareNothingThroughAKill(t *testing.T) {
 }
 
 func TestTenantLimits(t *testing.T) {
-	// Only one node keeps to a limit in bytes exactly.
-	bothSpools(t, func(t *testing.T, b *broker) {
+	withTenants(t, func(t *testing.T, b *broker) {
 		root, acme, zeta := b.as("root", "pw"), b.as("acme", "pw"), b.as("zeta", "pw")
 		root.ok("PATCH", "/v1/tenants/acme", `{"max_connections": 1, "max_queues": 2, "max_bytes": "10KB"}`)
 
@@ -184,12 +183,11 @@ func TestTenantLimits(t *testing.T) {
 		acme.do("PATCH", "/v1/users/acme", `{"publish_rate": 10001}`).expect(403)
 		root.ok("PATCH", "/v1/users/acme", `{"publish_rate": 10001}`)
 		acme.ok("PATCH", "/v1/users/acme", `{"publish": []}`)
-	}, "--max-publish-rate", "10000", "--config", writeFile(t, "sluice.yaml", twoTenants))
+	}, "--max-publish-rate", "10000")
 }
 
 func TestRetainedMessagesCountTowardsTheSpoolLimit(t *testing.T) {
-	// Only one node keeps to a limit in bytes exactly.
-	bothSpools(t, func(t *testing.T, b *broker) {
+	everyBroker(t, func(t *testing.T, b *broker) {
 		retain := func(topic string, size int) response {
 			return b.api().do("POST", "/v1/topics/"+topic, strings.Repeat("x", size), "Sluice-Retain: true")
 		}

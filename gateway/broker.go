@@ -76,7 +76,10 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 	b.workers.Go(b.keepSessions)
 	b.workers.Go(b.keepSubjects)
 	b.workers.Go(b.auditFailureCounts)
-	b.workers.Go(b.keepPeers)
+	if b.node.Shared() {
+		b.workers.Go(b.keepPeers)
+		b.workers.Go(func() { b.engine.KeepCount(b.loadsElsewhere) })
+	}
 	b.workers.Go(b.discardAbandonedRestore)
 	return b, nil
 }

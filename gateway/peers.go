@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"sync"
-	"time"
 
 	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
@@ -14,7 +13,6 @@ const (
 	noticeWanted = iota + 1
 	noticeUnwanted
 	noticeLive
-	noticeQueued
 )
 
 // interest is a filter that a node's connections subscribe to, plain or shared.
@@ -28,20 +26,14 @@ type interests struct {
 	// mu is taken after a session's, and before that of all sessions.
 	mu sync.Mutex
 	// own counts the subscriptions to each. It is nil if there can be no other node.
-	own   map[interest]int
-	peers map[*cluster.Peer]*hearsay
-}
-
-// hearsay is what one peer has said.
-type hearsay struct {
-	// wants holds what ends each interest.
-	wants  map[interest]func()
-	queued map[*tenant]queue.Load
+	own map[interest]int
+	// peers holds what ends each interest of theirs.
+	peers map[*cluster.Peer]map[interest]func()
 }
 
 func (all *interests) init(shared bool) {
 	if shared {
-		all.own, all.peers = map[interest]int{}, map[*cluster.Peer]*hearsay{}
+		all.own, all.peers = map[interest]int{}, map[*cluster.Peer]map[interest]func(){}
 	}
 }
 
@@ -77,7 +69,7 @@ func (h host) Met(p *cluster.Peer) {
 	all := &h.interests
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	all.peers[p] = &hearsay{wants: map[interest]func(){}}
+	all.peers[p] = map[interest]func(){}
 	for i := range all.own {
 		i.tell(p, noticeWanted)
 	}
@@ -88,10 +80,9 @@ func (h host) Lost(p *cluster.Peer) {
 	all := &h.interests
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	for _, end := range all.peers[p].wants {
+	for _, end := range all.peers[p] {
 		end()
 	}
-	h.countQueued(all.peers[p], nil)
 	delete(all.peers, p)
 	h.sessions.reviewSoon()
 	select {
@@ -111,27 +102,20 @@ func (h host) Hear(p *cluster.Peer, notice []byte) (err error) {
 	all := &h.interests
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	switch said := all.peers[p]; kind {
+	switch wants := all.peers[p]; kind {
 	case noticeWanted:
 		t := h.tenant(f.Text())
 		sub, err := parseSubscription(nil, f.Text())
 		if err != nil {
 			return err
 		}
-		said.wants[interest{t, sub.text}] = t.serveInterest(p, sub)
+		wants[interest{t, sub.text}] = t.serveInterest(p, sub)
 	case noticeUnwanted:
 		i := interest{h.tenant(f.Text()), f.Text()}
-		if end := said.wants[i]; end != nil {
+		if end := wants[i]; end != nil {
 			end()
 		}
-		delete(said.wants, i)
-	case noticeQueued:
-		queued := map[*tenant]queue.Load{}
-		for f.More() {
-			t := h.tenant(f.Text())
-			queued[t] = queue.Load{Queued: f.Int(), History: f.Int()}
-		}
-		h.countQueued(said, queued)
+		delete(wants, i)
 	}
 	return f.Err()
 }
@@ -147,49 +131,28 @@ func (t *tenant) serveInterest(p *cluster.Peer, sub *subscription) (end func()) 
 	return func() { t.sessions.elsewhere.Remove(filter, p) }
 }
 
-// countQueued makes what a peer's queues hold count against the limits here.
-func (b *broker) countQueued(said *hearsay, queued map[*tenant]queue.Load) {
-	for t, load := range queued {
-		b.engine.CountElsewhere(t.holdings, load.Less(said.queued[t]))
-		delete(said.queued, t)
-	}
-	for t, load := range said.queued {
-		b.engine.CountElsewhere(t.holdings, queue.Load{}.Less(load))
-	}
-	said.queued = queued
-}
-
-// keepPeers tells the other nodes what this one holds, and clears up after those that leave.
+// keepPeers clears up after the nodes that leave.
 func (b *broker) keepPeers() {
-	for ticks := time.Tick(100 * time.Millisecond); b.node.Shared(); {
+	for {
 		select {
 		case <-b.engine.Context().Done():
 			return
 		case <-b.departures:
 			_ = b.dropEphemeral(false) // it fails only as the broker ends
 			b.workers.Go(b.discardAbandonedRestore)
-		case <-ticks:
-			if !b.node.Alone() {
-				b.tellQueued()
-			}
 		}
 	}
 }
 
-func (b *broker) tellQueued() {
-	counts, err := b.count()
-	if err != nil {
-		return
-	}
-	notice := message.AppendNumbers(nil, noticeQueued)
-	for name, n := range counts {
-		if n.Load != (queue.Load{}) {
-			notice = message.AppendNumbers(message.AppendText(notice, name), n.Queued, n.History)
+// loadsElsewhere is for [shard.Engine.KeepCount].
+func (b *broker) loadsElsewhere() map[*queue.Tenant]queue.Load {
+	byNode, _ := b.calls.census.AtPeers(none{}) // a node that cannot answer is giving up its queues
+	loads := map[*queue.Tenant]queue.Load{}
+	for _, counts := range byNode {
+		for name, n := range counts {
+			t := b.tenant(name).holdings
+			loads[t] = loads[t].Plus(n.Load)
 		}
 	}
-	b.interests.mu.Lock()
-	defer b.interests.mu.Unlock()
-	for p := range b.interests.peers {
-		p.Notify(func(b []byte) []byte { return append(b, notice...) })
-	}
+	return loads
 }

@@ -133,6 +133,8 @@ type Publisher struct {
 	lagging map[*outbox.Box]struct{}
 	// crowded is a node that its live messages wait to be sent to.
 	crowded *cluster.Peer
+	// trailing is nil on a connection's line.
+	trailing *trailing
 }
 
 // NewPublisher starts a line. done gets each publication in order, once it is

@@ -35,6 +35,7 @@ func (p *Publisher) relay(done []*Publication, a *audience) {
 			p.crowded = peer
 			p.mu.Unlock()
 		}
+		p.trailing.noteRelay(peer)
 		if backlog > fullLink {
 			p.caller.b.sessions.budget.Dropped.Add(int64(len(messages)))
 			continue

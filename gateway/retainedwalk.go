@@ -156,8 +156,10 @@ func (p *Publisher) retain(pub *Publication, a *audience) {
 	for _, r := range a.merge(a.matches, p.caller.client) {
 		if !reached[r.session.queue] && b.mayReceive(r.session, m) {
 			var line cluster.Line
-			line.Open(b.node, shard.Manner{}, func([]*shard.Publish) {})
-			line.Publish(r.session.retainedCalls(r.terms.ForReplay(), m))
+			stored := p.trailing.noteLate()
+			if line.Open(b.node, shard.Manner{}, stored); !line.Publish(r.session.retainedCalls(r.terms.ForReplay(), m)) {
+				stored(nil)
+			}
 		}
 	}
 }

@@ -153,11 +153,11 @@ func (b *broker) forget(s *session, sub *subscription) []shard.Record {
 func (c *Client) Subscribe(requests []Subscription) error {
 	b, s := c.caller.b, c.session
 	// What was published with the retain flag just before should arrive as retained.
-	if s.tenant.retained.Changing() {
-		if !b.node.Alone() {
-			c.awaitBriefly() // a flush misses what has not yet found its nodes
-		}
-		if err := b.node.Flush(); err != nil {
+	if !b.node.Alone() {
+		c.awaitBriefly()
+		defer b.node.PauseRetaining(s.tenant.retained.Matcher(plainFilters(requests)))()
+	} else if s.tenant.retained.Changing() {
+		if err := b.engine.Sync(true); err != nil {
 			return err
 		}
 	}
@@ -182,8 +182,17 @@ func (c *Client) Subscribe(requests []Subscription) error {
 	return c.startReplays()
 }
 
-// awaitOtherNodes returns once they all send what the requests match. What they
-// retained until then has not come that way, so the walks start again.
+func plainFilters(requests []Subscription) (filters []topics.Filter) {
+	for _, r := range requests {
+		if sub, err := parseSubscription(nil, r.Filter); err == nil && sub.name == "" {
+			filters = append(filters, sub.filter)
+		}
+	}
+	return filters
+}
+
+// awaitOtherNodes returns once they all send what the requests match. A retained publish
+// that had waited for room past its turn may not have come that way, so the walks start again.
 func (c *Client) awaitOtherNodes(requests []Subscription) error {
 	s := c.session
 	if s.queue == 0 {

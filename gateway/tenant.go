@@ -78,7 +78,7 @@ func (b *broker) tenant(name string) *tenant {
 		t.log, t.holdings = b.log.With("tenant", t.name), &queue.Tenant{Name: t.name}
 	}
 	t.sessions.byID, t.sessions.groups = map[string]*session{}, map[string]*group{}
-	t.retained = retained.New(b.options.Spool, t.name, func(footprint int64) { b.engine.Count(t.holdings, footprint) })
+	t.retained = retained.New(b.options.Spool, t.name, func(footprint int64) { b.engine.CountRetained(t.holdings, footprint) })
 	t.self = &Caller{b: b, account: &account{tenant: t, ctx: b.engine.Context()}}
 	t.self.account.standing.Store(operator)
 

@@ -2,7 +2,10 @@ package gateway
 
 import (
 	"context"
+	"slices"
+	"sync"
 
+	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/shard"
 )
 
@@ -11,6 +14,36 @@ type waiter struct {
 	*Publisher
 	left     int
 	finished chan struct{}
+}
+
+// trailing is what is still on its way to subscribers when publications are done. A waiter
+// awaits it, since its caller's next publish may come through another node and must not overtake.
+type trailing struct {
+	relays []*cluster.Peer
+	late   sync.WaitGroup
+}
+
+func (t *trailing) noteRelay(to *cluster.Peer) {
+	if t != nil && !slices.Contains(t.relays, to) {
+		t.relays = append(t.relays, to)
+	}
+}
+
+// noteLate returns what to tell once a late delivery is stored.
+func (t *trailing) noteLate() (stored func([]*shard.Publish)) {
+	if t == nil {
+		return func([]*shard.Publish) {}
+	}
+	t.late.Add(1)
+	return func([]*shard.Publish) { t.late.Done() }
+}
+
+func (t *trailing) await() {
+	for _, peer := range t.relays {
+		peer.Reach()
+	}
+	t.relays = nil
+	t.late.Wait()
 }
 
 // Publish publishes in order, and returns once each publication is stored or
@@ -34,6 +67,7 @@ func (c *Caller) publishAndWait(ctx context.Context, manner Manner, publications
 				w.finished <- struct{}{}
 			}
 		})
+		w.trailing = &trailing{}
 	}
 	w.caller, w.tenant, w.left = c, c.tenant(), len(publications)
 	if err := w.Publish(publications); err != nil {
@@ -46,6 +80,7 @@ func (c *Caller) publishAndWait(ctx context.Context, manner Manner, publications
 		<-w.finished
 		return nil
 	}
+	w.trailing.await()
 	for _, p := range publications {
 		if p.Err != nil {
 			return nil

@@ -46,7 +46,7 @@ func (l *Line) Publish(publishes []*shard.Publish) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.steering || !l.pass(publishes) {
+	if l.steering || l.node.needsTurn(publishes) || !l.pass(publishes) {
 		l.waiting = append(l.waiting, publishes...)
 		l.startSteering()
 	}
@@ -140,10 +140,10 @@ func (n *Node) destination(publishes []*shard.Publish, last *Peer) *Peer {
 func (l *Line) answered(done []*shard.Publish) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	decided, retains := 0, false
+	decided, spreads := 0, false
 	for ; decided < len(done) && len(l.returned) == 0 && !misrouted(done[decided].Err); decided++ {
 		p := done[decided]
-		retains = retains || p.Retained != nil
+		spreads = spreads || retains(p)
 		if p.Err != nil && l.stopped == nil {
 			l.stopped = l.manner.Stops(p)
 		}
@@ -153,7 +153,7 @@ func (l *Line) answered(done []*shard.Publish) {
 		l.startSteering()
 		done = done[:decided]
 	}
-	if !l.spreading && (!retains || l.node.Alone()) {
+	if !l.spreading && (!spreads || l.node.Alone()) {
 		l.land(done)
 		return
 	}
@@ -194,7 +194,7 @@ func (l *Line) keepSpreading() {
 func (n *Node) spreadRetained(stored []*shard.Publish) {
 	var shards shard.Set
 	for _, p := range stored {
-		if p.Retained != nil && p.Err == nil {
+		if retains(p) {
 			shards |= shard.Only(p.Retained.Table.Shard)
 		}
 	}
@@ -231,9 +231,7 @@ func (l *Line) steer() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.returned)+len(l.waiting) > 0 {
-		for l.out > 0 {
-			l.landed.Wait()
-		}
+		l.awaitLanding()
 		batch, doubted := slices.Concat(l.returned, l.waiting), 0
 		for i, p := range l.returned {
 			if errors.Is(p.Err, errLost) {
@@ -244,11 +242,28 @@ func (l *Line) steer() {
 			}
 		}
 		l.returned, l.waiting, l.to = nil, nil, nil
-		if doubted > 0 || !l.pass(batch) {
-			l.mu.Unlock()
-			l.split(batch, doubted)
-			l.mu.Lock()
-		}
+		l.send(batch, doubted)
 	}
 	l.steering = false
+}
+
+func (l *Line) awaitLanding() {
+	for l.out > 0 {
+		l.landed.Wait()
+	}
+}
+
+// send passes a batch on, or else splits it. It lets go of the lock meanwhile.
+func (l *Line) send(batch []*shard.Publish, doubted int) {
+	if l.node.needsTurn(batch) {
+		l.mu.Unlock()
+		defer l.node.takeTurn(batch)()
+		l.mu.Lock()
+		defer l.awaitLanding()
+	}
+	if doubted > 0 || !l.pass(batch) {
+		l.mu.Unlock()
+		l.split(batch, doubted)
+		l.mu.Lock()
+	}
 }

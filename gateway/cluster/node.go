@@ -97,6 +97,7 @@ type Node struct {
 	listener
 	follower
 	locks
+	turns
 	proxies
 }
 
@@ -116,6 +117,7 @@ func New(options Options) *Node {
 	n.defineQueueCalls()
 	n.defineFollowing()
 	n.defineLocks()
+	n.defineTurns()
 	n.defineTenures()
 	n.defineRemoval()
 	return n

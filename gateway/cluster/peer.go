@@ -35,6 +35,7 @@ const (
 	kindUnbound
 	kindWord
 	kindStored
+	kindTurnOver
 
 	itemHeader = 5
 	// frameBytes is the size past which a frame takes no further item.
@@ -227,6 +228,8 @@ func (p *Peer) handle(k kind, body []byte) (err error) {
 		err = p.serveWord(&f)
 	case kindStored:
 		p.takeStored(&f)
+	case kindTurnOver:
+		p.node.endTurn(f.Uint())
 	default:
 		return fmt.Errorf("an item of the unknown kind %d", k)
 	}

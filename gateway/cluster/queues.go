@@ -130,6 +130,9 @@ func (n *Node) Sync(store bool) error {
 	return err
 }
 
+// Reach returns once a peer has heard all that this node has told it, or is lost.
+func (p *Peer) Reach() { _, _ = p.node.calls.sync.at(context.Background(), p, false) }
+
 // SyncWith is Sync, without store, with the owners of some shards alone.
 func (n *Node) SyncWith(shards shard.Set) {
 	if n.Engine.Sync(false) != nil {
@@ -139,7 +142,7 @@ func (n *Node) SyncWith(shards shard.Set) {
 	for s := range shards.All() {
 		if owner := r.owners[s]; !asked[owner] {
 			asked[owner] = true
-			_, _ = n.calls.sync.at(context.Background(), owner, false) // a node that is lost delivers nothing more
+			owner.Reach()
 		}
 	}
 }

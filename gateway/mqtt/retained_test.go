@@ -93,14 +93,10 @@ func TestSubscribingAmidRetainedPublishes(t *testing.T) {
 			topic := "race/" + strconv.Itoa(round)
 			c := r.connect(5, topic, session).Subscribe("end", 1)
 			var publishers sync.WaitGroup
-			rivals := 3
-			if len(r.peers) > 0 { // in a cluster, only each publisher's own order holds
-				rivals = 1
-			}
-			for p := range rivals {
+			for p := range 3 {
 				publishers.Go(func() {
 					for i := range 1 + round%3 {
-						if err := r.admin.Publish(t.Context(), &gateway.Publication{Message: retained(topic, fmt.Sprint(p, i))}); err != nil {
+						if err := r.adminOn(p).Publish(t.Context(), &gateway.Publication{Message: retained(topic, fmt.Sprint(p, i))}); err != nil {
 							t.Error(err)
 						}
 					}
@@ -109,9 +105,12 @@ func TestSubscribingAmidRetainedPublishes(t *testing.T) {
 			c.Subscribe(topic, 1)
 			publishers.Wait()
 			r.publish(&message.Message{Topic: "end", QoS: 1})
-			last := ""
+			last, seen := "", map[string]bool{}
 			for pk := c.Expect(packets.Publish); pk.TopicName != "end"; pk = c.Expect(packets.Publish) {
-				last = string(pk.Payload)
+				if last = string(pk.Payload); seen[last] {
+					t.Errorf("%q came twice", last)
+				}
+				seen[last] = true
 			}
 			r.connect(5, "judge").Subscribe(topic, 0).Receive(last)
 			c.Disconnect()

@@ -161,6 +161,14 @@ func (r *rig) loginAt(g *gateway.Gateway, user string) *gateway.Caller {
 	return caller
 }
 
+// adminOn is the admin at the nth node, counting round.
+func (r *rig) adminOn(n int) *gateway.Caller {
+	if n %= len(r.peers) + 1; n > 0 {
+		return r.loginAt(r.peers[n-1].gateway, "admin")
+	}
+	return r.admin
+}
+
 func (r *rig) stop() {
 	ctx, cancel := context.WithTimeout(context.Background(), mqtttest.Patience)
 	defer cancel()

@@ -49,15 +49,15 @@ func (q *Queue) countHistory() {
 	case q.historyFootprint == 0:
 		q.env.keepers[q.ID] = struct{}{}
 	}
-	q.env.history += footprint - q.historyFootprint
+	q.env.Here.History += footprint - q.historyFootprint
 	if q.Tenant != nil {
-		q.Tenant.history += footprint - q.historyFootprint
+		q.Tenant.Here.History += footprint - q.historyFootprint
 	}
 	q.historyFootprint = footprint
 }
 
 // History is the [Footprint] of the acked messages that are kept for replay, on all nodes.
-func (h *Holdings) History() int64 { return h.history + h.OutsideHistory.Load() }
+func (h *Holdings) History() int64 { return h.Here.History + h.Elsewhere.History }
 
 // LimitHistory sets the [Footprint] that all histories together may have, and
 // returns the queues that must run to keep to it.
@@ -73,7 +73,7 @@ func noQueues(func(ID) bool) {}
 
 // crowded reports whether the histories exceed room. The copies of a replay
 // have taken some of that, but must not push out what it has yet to send.
-func (h *Holdings) crowded(room int64) bool { return h.history > 0 && h.History()-h.copies > room }
+func (h *Holdings) crowded(room int64) bool { return h.Here.History > 0 && h.History()-h.copies > room }
 
 // historyShare is how much of q's history may stay while those of h have that much
 // room. All give up the same part and, so that it is seldom, a little more.

@@ -7,47 +7,53 @@ func Footprint(messages, bytes int64) int64 { return bytes + 48*messages }
 
 // Holdings is what a node, or one tenant of it, keeps in the spool.
 type Holdings struct {
-	// Outside is the [Footprint] of the retained messages, and of other nodes' queues. Any goroutine may change it.
-	Outside atomic.Int64
-	// OutsideHistory is that of the histories on other nodes, likewise.
-	OutsideHistory atomic.Int64
+	// Retained is the [Footprint] of the retained messages. Any goroutine may change it.
+	Retained atomic.Int64
+	// Here is the load of this node's queues, and Elsewhere that of the others'.
+	Here, Elsewhere Load
 
-	held, sessionBytes, sessionsHolding, history, copies int64
+	copies int64
 }
 
-// Load is the [Footprint] of the messages in one node's queues, and in their histories.
-type Load struct{ Queued, History int64 }
+// Load is what some queues hold.
+type Load struct {
+	// Queued is the [Footprint] of their messages, and History that of their histories.
+	Queued, History int64
+	// Sessions counts those of sessions that are not empty, which hold SessionBytes.
+	Sessions, SessionBytes int64
+}
 
 // Plus returns the sum.
-func (l Load) Plus(other Load) Load { return Load{l.Queued + other.Queued, l.History + other.History} }
+func (l Load) Plus(o Load) Load {
+	return Load{l.Queued + o.Queued, l.History + o.History, l.Sessions + o.Sessions, l.SessionBytes + o.SessionBytes}
+}
 
 // Less returns the difference.
-func (l Load) Less(other Load) Load { return Load{l.Queued - other.Queued, l.History - other.History} }
-
-// Local is this node's.
-func (h *Holdings) Local() Load { return Load{h.held, h.history} }
+func (l Load) Less(o Load) Load {
+	return l.Plus(Load{-o.Queued, -o.History, -o.Sessions, -o.SessionBytes})
+}
 
 // Held is the [Footprint] of every message.
-func (h *Holdings) Held() int64 { return h.held + h.Outside.Load() }
+func (h *Holdings) Held() int64 { return h.Here.Queued + h.Elsewhere.Queued + h.Retained.Load() }
 
 // add records a change to q, which was or was not empty before it.
 func (h *Holdings) add(q *Queue, wasEmpty bool, messages, bytes int64) {
-	h.held += Footprint(messages, bytes)
+	h.Here.Queued += Footprint(messages, bytes)
 	if !q.Session {
 		return
 	}
-	h.sessionBytes += bytes
+	h.Here.SessionBytes += bytes
 	if empty := q.depth == 0; wasEmpty && !empty {
-		h.sessionsHolding++
+		h.Here.Sessions++
 	} else if empty && !wasEmpty {
-		h.sessionsHolding--
+		h.Here.Sessions--
 	}
 }
 
 // sessionQuota lowers a session's quota to an equal part of share, while sessions together hold more.
 func (h *Holdings) sessionQuota(quota, share int64) int64 {
-	if share > 0 && h.sessionBytes > share {
-		return min(quota, share/max(h.sessionsHolding, 1))
+	if all := h.Here.Plus(h.Elsewhere); share > 0 && all.SessionBytes > share {
+		return min(quota, share/max(all.Sessions, 1))
 	}
 	return quota
 }

@@ -172,7 +172,7 @@ func (s *replaySim) play() {
 	s.q = nil
 	s.flush()
 	s.commit()
-	if left := s.disk.contents(); left != nil || s.node.history != 0 || s.node.copies != 0 {
+	if left := s.disk.contents(); left != nil || s.node.Here.History != 0 || s.node.copies != 0 {
 		s.t.Fatalf("a dropped queue left %v", left)
 	}
 }

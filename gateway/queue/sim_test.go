@@ -293,8 +293,8 @@ func (s *sim) end() {
 
 func (s *sim) requireNodeEmpty() {
 	bytes, keys := s.cached("cacheBytes")+s.cached("sieveBytes"), s.cached("cacheKeys")
-	s.require(bytes == 0 && keys == 0 && s.node.held == 0 && s.node.history == 0 && s.node.Sessions.Bytes == 0 && s.node.sessionsHolding == 0,
-		"a queue that is gone counts for %d cached bytes, %d cached keys and %d held bytes", bytes, keys, s.node.held)
+	s.require(bytes == 0 && keys == 0 && s.node.Here == Load{} && s.node.Sessions.Bytes == 0,
+		"a queue that is gone counts for %d cached bytes, %d cached keys and %d held bytes", bytes, keys, s.node.Here.Queued)
 }
 
 var errSimEnd = errors.New("the simulation ended")

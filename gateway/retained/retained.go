@@ -5,6 +5,7 @@ package retained
 import (
 	"context"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 
@@ -23,6 +24,14 @@ const Table = "retained"
 // recordOf has no value, and so clears the topic. All tenants share the tables.
 func (s *Set) recordOf(topic string) shard.Record {
 	return shard.Record{Table: spool.Name{Shard: shard.Of(topic), Key: Table}, Key: s.tenant + "/" + topic}
+}
+
+// Matcher reports whether a record's key is that of a topic here which one of some filters matches.
+func (s *Set) Matcher(filters []topics.Filter) func(key string) bool {
+	return func(key string) bool {
+		tenant, topic, _ := strings.Cut(key, "/")
+		return tenant == s.tenant && slices.ContainsFunc(filters, func(f topics.Filter) bool { return f.Match(topic) })
+	}
 }
 
 type entry struct {

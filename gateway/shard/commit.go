@@ -221,7 +221,7 @@ func (e *Engine) committed() {
 	e.node.Committed()
 	for _, p := range done.retained {
 		e.options.OnRetained(p.Retained.Key, p.Retained.Gist)
-		e.Count(p.Tenant, -p.Retained.Footprint)
+		e.CountRetained(p.Tenant, -p.Retained.Footprint)
 	}
 	done.retained = nil
 	for _, then := range done.stored {

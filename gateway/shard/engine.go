@@ -89,6 +89,7 @@ type Engine struct {
 	committer
 	journals
 	tickets
+	recounts
 }
 
 // Start returns an engine that has no shard. It does nothing until [Engine.Lease].
@@ -101,6 +102,7 @@ func Start(options Options) *Engine {
 	e.ctx, e.end = context.WithCancelCause(context.Background())
 	e.node = queue.NewNode(store.NewEnv(reader{e}, store.DefaultLimits, 0), options.OnAlert, options.OnDying)
 	e.node.OnEvent = options.OnEvent
+	e.countNow, e.counted = make(chan struct{}, 1), make(chan struct{})
 	e.initCommits()
 	e.workers.Go(e.loop)
 	e.workers.Go(e.commitAll)

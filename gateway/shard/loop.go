@@ -6,7 +6,6 @@ import (
 
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/queue/store"
-	"github.com/sluice/sluice/spool"
 )
 
 // call is an item of the inbox: publishes on a stream, or anything else.
@@ -96,7 +95,7 @@ func (e *Engine) loop() {
 // round applies the calls, clearing each, and lets the queues act on them.
 func (e *Engine) round(calls []call) {
 	e.node.Now = time.Now().UnixNano()
-	e.node.SessionShare = e.limit() / 2 / spool.Shards * int64((e.owned | e.expected).Len())
+	e.node.SessionShare = e.limit() / 2
 	e.collect(false)
 	e.prefetch(calls)
 	for i := range calls {

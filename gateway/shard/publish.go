@@ -40,6 +40,8 @@ type Publish struct {
 	Original message.ID
 
 	awaits uint64
+	// cameAfter is how many counts of the other nodes had begun when it came.
+	cameAfter uint64
 }
 
 // Intent makes a publish safe to repeat after a crash in the middle: Record
@@ -83,6 +85,9 @@ type refusal struct {
 }
 
 func (e *Engine) admit(p *Publish) refusal {
+	if e.awaitsCount(p) {
+		return refusal{err: errUncounted}
+	}
 	if p.Event != nil {
 		return e.admitEvent(p)
 	}

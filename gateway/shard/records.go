@@ -49,7 +49,7 @@ func (e *Engine) retain(p *Publish) {
 	r := p.Retained
 	e.write(r.Record)
 	e.journal(e.options.Node, Record{r.Table, r.Key, r.Gist})
-	e.Count(p.Tenant, r.Footprint)
+	e.CountRetained(p.Tenant, r.Footprint)
 	e.next.retained = append(e.next.retained, p)
 }
 

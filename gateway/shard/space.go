@@ -61,21 +61,11 @@ func (e *Engine) roomFor(t *queue.Tenant) (int64, error) {
 	return max(room, 0), errSpoolFull
 }
 
-// Count adds to what is held outside this engine's queues: retained messages, and
-// the queues of other nodes. Any goroutine may call it, and t may be nil.
-func (e *Engine) Count(t *queue.Tenant, footprint int64) {
-	e.node.Outside.Add(footprint)
+// CountRetained adds to what retained messages hold. Any goroutine may call it, and t may be nil.
+func (e *Engine) CountRetained(t *queue.Tenant, footprint int64) {
+	e.node.Retained.Add(footprint)
 	if t != nil {
-		t.Outside.Add(footprint)
-	}
-}
-
-// CountElsewhere is [Engine.Count] for a change in what another node holds.
-func (e *Engine) CountElsewhere(t *queue.Tenant, change queue.Load) {
-	e.Count(t, change.Queued)
-	e.node.OutsideHistory.Add(change.History)
-	if t != nil {
-		t.OutsideHistory.Add(change.History)
+		t.Retained.Add(footprint)
 	}
 }
 
@@ -84,8 +74,8 @@ func (e *Engine) Loads(tenants []*queue.Tenant) ([]queue.Load, error) {
 	loads := make([]queue.Load, len(tenants))
 	err := e.run(false, func() error {
 		for i, t := range tenants {
-			if loads[i] = e.node.Local(); t != nil {
-				loads[i] = t.Local()
+			if loads[i] = e.node.Here; t != nil {
+				loads[i] = t.Here
 			}
 		}
 		return nil

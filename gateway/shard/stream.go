@@ -29,7 +29,7 @@ var Abandoned = Manner{StopAtRefusal: true}
 // Waits reports whether a publish that has waited for so long should wait on.
 func (m Manner) Waits(waited time.Duration, verdict queue.Verdict, refusal error) bool {
 	switch {
-	case errors.Is(refusal, ErrSealed):
+	case errors.Is(refusal, ErrSealed), errors.Is(refusal, errUncounted):
 		return true
 	case verdict == queue.Hold:
 		return waited < m.Hold
@@ -96,6 +96,7 @@ func (e *Engine) receive(s *Stream, publishes []*Publish) {
 	if s.Reservation != 0 {
 		e.release(s.Reservation)
 	}
+	e.noteArrival(publishes)
 	if e.enlist(s, publishes); s.parkedAt == 0 {
 		e.proceed(s)
 	}

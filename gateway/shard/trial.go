@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/gateway/message"
@@ -51,26 +52,45 @@ type Finding struct {
 // Try judges publishes that also go elsewhere, and stores nothing. It reserves
 // room for those that would be admitted, until [Engine.Release] of id.
 func (e *Engine) Try(id uint64, publishes []*Publish) ([]Finding, error) {
-	findings := make([]Finding, len(publishes))
-	err := e.run(false, func() error {
-		for _, p := range publishes {
-			if p.Shards()&^e.owned != 0 {
-				return ErrMoved
+	e.noteArrival(publishes)
+	for {
+		var findings []Finding
+		var counted <-chan struct{}
+		err := e.run(false, func() (err error) {
+			if slices.ContainsFunc(publishes, e.awaitsCount) {
+				counted = e.counted
+			} else {
+				findings, err = e.tryAll(id, publishes)
 			}
+			return err
+		})
+		if err != nil {
+			return nil, err
 		}
-		e.prefetch([]call{{publishes: publishes}})
-		r := &reservation{until: e.node.Now + reservationTime}
-		e.reservations[id] = r
-		free := e.space.free
-		for i, p := range publishes {
-			findings[i] = e.try(p, r)
+		if counted == nil {
+			return findings, nil
 		}
-		e.space.free = free
-		return nil
-	})
-	if err != nil {
-		return nil, err
+		select {
+		case <-counted:
+		case <-e.ctx.Done():
+		}
 	}
+}
+
+func (e *Engine) tryAll(id uint64, publishes []*Publish) ([]Finding, error) {
+	for _, p := range publishes {
+		if p.Shards()&^e.owned != 0 {
+			return nil, ErrMoved
+		}
+	}
+	e.prefetch([]call{{publishes: publishes}})
+	r := &reservation{until: e.node.Now + reservationTime}
+	e.reservations[id] = r
+	findings, free := make([]Finding, len(publishes)), e.space.free
+	for i, p := range publishes {
+		findings[i] = e.try(p, r)
+	}
+	e.space.free = free
 	return findings, nil
 }
 
