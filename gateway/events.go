@@ -49,11 +49,12 @@ func (w *Webhook) Store(ctx context.Context, events []*Event) error {
 		publications[i] = &e.publication
 	}
 	for unrouted := w.Spec.Name + unroutedSuffix; ; {
-		fallback := w.tenant.findQueue(unrouted)
+		var fallback []shard.Target
+		if spec := w.tenant.findQueue(unrouted); spec != nil {
+			fallback = spec.appendTargets(nil)
+		}
 		for _, e := range events {
-			if fallback != nil {
-				e.terms.Fallback = fallback.ID
-			}
+			e.terms.Fallback = fallback
 			e.publication = Publication{Message: &e.Message, event: &e.terms}
 		}
 		if err := w.tenant.self.publishAndWait(ctx, Unbroken, publications); err != nil {
@@ -79,7 +80,7 @@ func (w *Webhook) Store(ctx context.Context, events []*Event) error {
 func (p *Publication) aimEvent() {
 	p.call.Event = p.event
 	// The copies for several queues may take several commits, and the ledger is written in the last.
-	if len(p.call.Targets) > 1 {
+	if len(p.call.Targets) > 1 || len(p.event.Fallback) > 1 {
 		p.call.Dedup, p.call.DedupWindow = p.event.Key, p.event.Window
 	}
 }
@@ -108,7 +109,7 @@ func (w *Webhook) noteStored(events []*Event) {
 			continue
 		}
 		w.tally.accepted.Add(1)
-		if len(e.Queues) == 1 && e.Queues[0] == w.Spec.Name+unroutedSuffix {
+		if slices.Contains(e.Queues, w.Spec.Name+unroutedSuffix) {
 			w.tally.unrouted.Add(1)
 		}
 	}

@@ -296,14 +296,16 @@ func (l *Line) decide(t *trial, waited time.Duration) (decided int, waits bool) 
 // fallBack aims an event that no named queue takes at its fallback queue, or says why that cannot help.
 func (j *job) fallBack() error {
 	switch {
-	case j.Event.Fallback == 0:
+	case len(j.Event.Fallback) == 0:
 		return shard.ErrNoFallback
 	case j.fellBack:
 		return shard.NotTaken("the queue for unrouted events")
 	}
 	j.fellBack = true
-	if target := j.Event.FallbackTarget(); !slices.Contains(j.Targets, target) {
-		j.Targets = append(j.Targets, target)
+	for _, target := range j.Event.Fallback {
+		if !slices.Contains(j.Targets, target) {
+			j.Targets = append(j.Targets, target)
+		}
 	}
 	return nil
 }

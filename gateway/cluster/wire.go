@@ -118,7 +118,10 @@ func appendPublish(b []byte, p *shard.Publish) []byte {
 		b = message.AppendNumbers(b, uint64(r.Queue), uint64(r.Consumer), r.Seq, uint64(r.Attempt))
 	}
 	if e := p.Event; e != nil {
-		b = message.AppendNumbers(message.AppendText(appendPlace(b, e.Ledger), e.Key), uint64(e.Window), uint64(e.Fallback), flags(e.Stored))
+		b = message.AppendNumbers(message.AppendText(appendPlace(b, e.Ledger), e.Key), uint64(e.Window), flags(e.Stored), uint64(len(e.Fallback)))
+		for _, t := range e.Fallback {
+			b = appendPlace(b, t.Place)
+		}
 	}
 	return b
 }
@@ -168,8 +171,11 @@ func (n *Node) readPublish(f *message.Fields, p *shard.Publish) {
 		p.Ack = &queue.Receipt{Queue: queue.ID(f.Uint()), Consumer: queue.ConsumerID(f.Uint()), Seq: f.Uint(), Attempt: uint32(f.Uint())}
 	}
 	if isEvent {
-		p.Event = &shard.Event{Ledger: readPlace(f), Key: ownText(f), Window: time.Duration(f.Int()), Fallback: queue.ID(f.Uint())}
+		p.Event = &shard.Event{Ledger: readPlace(f), Key: ownText(f), Window: time.Duration(f.Int())}
 		readFlags(f, &p.Event.Stored)
+		for range f.Count() {
+			p.Event.Fallback = append(p.Event.Fallback, shard.Target{Place: readPlace(f)})
+		}
 	}
 }
 
@@ -199,7 +205,7 @@ func readOutcome(f *message.Fields, p *shard.Publish) {
 	}
 	count := f.Count()
 	if count > len(p.Targets) && p.Event != nil {
-		p.Targets = append(p.Targets, p.Event.FallbackTarget())
+		p.Targets = append(p.Targets, p.Event.Fallback...)
 	}
 	p.Targets = p.Targets[:min(count, len(p.Targets))]
 	for i := range p.Targets {

@@ -19,14 +19,12 @@ type Event struct {
 	Ledger Place
 	Key    string
 	Window time.Duration
-	// Fallback takes the message if no named queue among the targets does. It is in the ledger's shard.
-	Fallback queue.ID
+	// Fallback takes the message if no named queue among the targets does: a queue's
+	// journals, if it has any, and then that queue. They are in the ledger's shard.
+	Fallback []Target
 	// Stored says that queues have the message already, and only the ledger is left to write.
 	Stored bool
 }
-
-// FallbackTarget is Fallback as a target.
-func (e *Event) FallbackTarget() Target { return Target{Place: Place{e.Fallback, e.Ledger.Shard}} }
 
 func (p *Publish) ledgerEntry() *queue.Arrival {
 	return &queue.Arrival{Message: p.Message, Dedup: p.Event.Key, DedupWindow: p.Event.Window}
@@ -74,14 +72,17 @@ func (e *Engine) admitEvent(p *Publish) refusal {
 func (e *Engine) admitToTaker(p *Publish) refusal {
 	targets := p.Targets
 	if !slices.ContainsFunc(targets, func(t Target) bool { return takes(e.find(t.Queue), p) }) {
-		fallback := e.find(p.Event.Fallback)
+		var fallback *slot
+		if count := len(p.Event.Fallback); count > 0 {
+			fallback = e.find(p.Event.Fallback[count-1].Queue)
+		}
 		if fallback == nil {
 			return refusal{err: ErrNoFallback, verdict: queue.Never}
 		}
 		if !takes(fallback, p) {
 			return refusal{NotTaken(fallback.def.Name), queue.Refuse, fallback}
 		}
-		p.Targets = append(p.Targets, p.Event.FallbackTarget())
+		p.Targets = append(p.Targets, p.Event.Fallback...)
 	}
 	no := e.admitToTargets(p)
 	if no.err != nil {
@@ -90,9 +91,12 @@ func (e *Engine) admitToTaker(p *Publish) refusal {
 	return no
 }
 
+// keepsEvents leaves out a session, which may drop an event, and a journal, which no consumer reads.
+func (s *slot) keepsEvents() bool { return !s.def.Session && !s.def.Journal }
+
 // takes reports whether a named queue would hold a message or else refuse its publisher.
 func takes(s *slot, p *Publish) bool {
-	if s == nil || s.def.Session {
+	if s == nil || !s.keepsEvents() {
 		return false
 	}
 	verdict, _ := s.q.Admit(&p.Arrival)

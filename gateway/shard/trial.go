@@ -116,7 +116,7 @@ func (e *Engine) try(p *Publish, r *reservation) (f Finding) {
 		if verdict == queue.Skip {
 			continue
 		}
-		f.Taken, f.Repeated = f.Taken || !s.def.Session, f.Repeated || verdict == queue.Duplicate
+		f.Taken, f.Repeated = f.Taken || s.keepsEvents(), f.Repeated || verdict == queue.Duplicate
 		if verdict == queue.Accept {
 			f.Fresh = true
 			s.q.Reserve(&p.Arrival)
