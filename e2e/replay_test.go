@@ -64,6 +64,7 @@ func TestReplayFromTheStartATimeOrAnID(t *testing.T) {
 
 		a.ok("PATCH", "/v1/queues/q", `{"retention": "1ms"}`)
 		replay("start").expect(200).expectJSON("messages", "0")
+		a.ok("GET", "/v1/alerts", "").expectJSON("alerts.#", "0") // leaving for its age is no loss
 		a.ok("DELETE", "/v1/queues/q", "")
 	})
 }
@@ -118,6 +119,7 @@ func displace(t *testing.T, a api, settings string, acked, fit int) {
 		eventually(t, "room for a message", func() bool { return a.post("q", "t", payload).status == 200 })
 	}
 	eventually(t, "the history to give way", func() bool { return history() < before })
+	eventually(t, "the alert", func() bool { return a.ok("GET", "/v1/alerts", "").get(`alerts.#(kind=="history").queue`).Str == "q" })
 }
 
 func TestHistoryGivesWayToNewMessages(t *testing.T) {

@@ -26,6 +26,8 @@ const (
 	AlertDiscarding AlertKind = "discarding"
 	// AlertDeadQueue: dead messages cannot move on.
 	AlertDeadQueue AlertKind = "dead_queue"
+	// AlertHistory: acked messages gave way to new ones before their retention was over.
+	AlertHistory AlertKind = "history"
 )
 
 // Alert is the raising or clearing of one of a queue's alerts.
@@ -51,7 +53,9 @@ type alerts struct {
 	failing int
 	failed  bool
 	// size is that of the last arrival that raises or clears its alert.
-	size, discardedAt int64
+	size int64
+	// discardedAt and shortenedAt are when a message, and one of the history, was last dropped for room, or 0.
+	discardedAt, shortenedAt int64
 }
 
 func (a *alerts) countFailing(before, after int) {
@@ -131,17 +135,25 @@ func (q *Queue) checkAlerts() {
 	q.keepRaised(AlertFailing, a.failed || a.failing > 0, failing, mended)
 	q.keepRaised(AlertFailing, a.failing > 0, failing, mended)
 	a.failed = false
-	if a.discardedAt+alertMemory <= q.env.Now {
-		a.discardedAt = 0
-	}
-	q.keepRaised(AlertDiscarding, a.discardedAt != 0,
+	q.keepRaised(AlertDiscarding, q.remembers(&a.discardedAt),
 		"messages are being dropped because the queue is full or has incoming off", "no message was dropped for a minute")
+	q.keepRaised(AlertHistory, q.remembers(&a.shortenedAt),
+		"acked messages are being dropped before their retention is over, so a replay lacks them; raise the quota, give the spool or the tenant more room, or shorten retention",
+		"no acked message was dropped early for a minute")
+}
+
+// remembers reports whether an event still keeps its alert raised, and forgets its time if not.
+func (q *Queue) remembers(at *int64) bool {
+	if *at+alertMemory <= q.env.Now {
+		*at = 0
+	}
+	return *at != 0
 }
 
 // nextAlertCheck is when time alone could raise or clear an alert, or 0.
 func (q *Queue) nextAlertCheck() (at int64) {
-	if q.alerts.discardedAt != 0 {
-		at = q.alerts.discardedAt + alertMemory
+	if first := store.Sooner(q.alerts.discardedAt, q.alerts.shortenedAt); first != 0 {
+		at = first + alertMemory
 	}
 	if t := q.Settings.Alerts.Age; t != nil && q.depth > 0 && !q.isRaised(AlertAge) {
 		at = store.Sooner(at, int64(q.oldest())+int64(t.Raise)+int64(time.Millisecond))

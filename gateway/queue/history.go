@@ -117,6 +117,9 @@ func (q *Queue) trimHistory() {
 	for due() && !q.env.Tired() {
 		// The read may show that the first message is later than was known.
 		if e := log.Seek(log.First()); due() {
+			if e.Seq >= q.historyStart() {
+				q.alerts.shortenedAt = q.env.Now
+			}
 			e.Remove()
 			q.touch()
 		}
