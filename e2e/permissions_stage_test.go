@@ -156,7 +156,7 @@ func (s *stage) overHTTP(op operation) bool {
 		}
 		return (r.status/100 == 2 || op.conflicts && r.status == 409) && strings.Contains(r.body, op.shows)
 	}
-	if s.inside() || strings.HasPrefix(path, "/v1/tenants") || op.id == "backup" || op.id == "restore" || op.needs == nobody {
+	if s.inside() || strings.HasPrefix(path, "/v1/tenants") || op.id == "backup" || op.id == "restore" || op.id == "resume" || op.needs == nobody {
 		return send(path)
 	}
 	separator := "?"

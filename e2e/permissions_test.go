@@ -111,6 +111,7 @@ var operations = []operation{
 	{id: "listNodes", needs: operator, call: "GET /v1/nodes"},
 	{id: "backup", needs: operator, call: "GET /v1/backup"},
 	{id: "restore", needs: operator, call: "POST /v1/restore", conflicts: true},
+	{id: "resume", needs: operator, call: "POST /v1/resume"},
 	{id: "putTenant", needs: operator, call: "PUT /v1/tenants/acme"},
 	{id: "patchTenant", needs: operator, call: "PATCH /v1/tenants/acme", body: `{"max_queues": 0}`},
 	{id: "deleteTenant", needs: operator, call: "DELETE /v1/tenants/spare"},

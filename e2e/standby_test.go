@@ -183,7 +183,7 @@ func TestAStandbyKeepsWhatARestoredSiteLacks(t *testing.T) {
 		awaitTwin(t, here, there, "orders")
 		lost.kill()
 
-		cli{b: restored}.fed(file).ok("restore", "-")
+		cli{b: restored}.fed(file).ok("restore", "-", "--resume")
 		here = restored.api()
 		here.publishNumbers("o", 20, 21, 1)
 		here.awaitBridge("inland", "problem", "lost, deleted or restored")
@@ -195,5 +195,27 @@ func TestAStandbyKeepsWhatARestoredSiteLacks(t *testing.T) {
 		restored.start()
 		here.publishNumbers("o", 21, 22, 1)
 		awaitTwin(t, here, there, "orders")
+	})
+}
+
+func TestAStandbyGetsTheEventsThatNoQueueTakes(t *testing.T) {
+	everyBroker(t, func(t *testing.T, active *broker) {
+		standby := startBroker(t, embeddedSpool)
+		here, there, network := active.api(), standby.api(), layCable(t, standby.mqtt, 0)
+		here.ok("PUT", "/v1/webhooks/in", `{"verify": "token", "secret": "t0ken", "topic": "{query:to}"}`)
+		here.putQueue("in_unrouted", "")
+		// Its journal has room for what it skips, and that must not pass for a queue that took the event.
+		here.putQueue("lossy", `{"subscriptions": ["lossy"], "incoming": false, "reject_on_discard": "never"}`)
+		here.putBridge("inland", network.url, `"mirror": ["in_unrouted", "lossy"], "ack_propagation": false`)
+		const count = 6 // so that each node gets both kinds
+		for n := range count {
+			here.ok("POST", "/hooks/in?to="+[]string{"nowhere", "lossy"}[n%2], fmt.Sprint(n), hookToken, fmt.Sprint("Idempotency-Key: ", n))
+		}
+		here.ok("GET", "/v1/webhooks/in", "").expectJSON("stats.unrouted", fmt.Sprint(count))
+		expectPayloads(t, here.ackAll("in_unrouted"), counting(0, count)...)
+		here.ok("GET", "/v1/queues/in_unrouted_inland_journal", "").expectJSON("stats.depth", fmt.Sprint(count))
+		network.mend()
+		here.awaitDepth("in_unrouted_inland_journal", 0)
+		expectList(t, "the standby", there.browseAll("in_unrouted", "payload"), counting(0, count))
 	})
 }

@@ -157,7 +157,13 @@ func (e *BridgeEnd) run(ctx context.Context, replaced *BridgeEnd) {
 		<-replaced.done
 	}
 	defer e.Meter.Close()
-	e.caller.b.options.Bridge(ctx, e)
+	b := e.caller.b
+	if b.hold.holds() {
+		e.Meter.Hold(errHeld)
+		b.hold.await(ctx)
+		e.Meter.Resume()
+	}
+	b.options.Bridge(ctx, e)
 }
 
 // stopBridges gives the messages under way a moment to finish, if the engine still runs.
@@ -200,7 +206,7 @@ func (g readout) ofBridges(b *broker) {
 			continue
 		}
 		name := e.spec.place().String()
-		g.showBy(observability.BridgeConnected, name, flag[s.State != remote.Connecting])
+		g.showBy(observability.BridgeConnected, name, flag[s.State == remote.Connected || s.State == remote.Hindered])
 		g.showBy(observability.BridgeHealthy, name, flag[s.State == remote.Connected])
 		for metric, count := range map[observability.Metric]int64{
 			observability.BridgeConnects: s.Connects, observability.BridgeSent: s.Sent, observability.BridgeReceived: s.Received,

@@ -44,6 +44,7 @@ type broker struct {
 	undertake  undertaker
 	pushes     pushes
 	bridgeEnds bridgeEnds
+	hold       hold
 }
 
 func openBroker(ctx context.Context, options Options, verifier *access.Verifier) (*broker, error) {

@@ -104,7 +104,7 @@ func (b *broker) mirror(c *change, r shard.Record, loading bool) (err error) {
 			err = b.readItem(key, r.Value, (*session).readMark)
 		}
 	case backup.MarkTable.Key:
-		err = b.readRestore(r.Value, loading)
+		err = b.readRestore(key, r.Value, loading)
 	case subjectsTable.Key:
 		err = b.readSubject(key, r.Value)
 	default:

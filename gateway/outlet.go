@@ -56,6 +56,11 @@ func (o *outlet) run(replaced *outlet) {
 		<-replaced.done
 	}
 	defer o.sender.Close()
+	if o.b.hold.holds() {
+		o.noteHeld(true)
+		o.b.hold.await(o.stopping)
+		o.noteHeld(false)
+	}
 	for o.stopping.Err() == nil {
 		if err := o.consume(); o.stopping.Err() == nil {
 			o.noteUnbound(err)

@@ -16,6 +16,18 @@ func (o *outlet) snapshot() *queue.SenderStats {
 	return new(o.stats)
 }
 
+func (o *outlet) noteHeld(held bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if held {
+		o.stats.State = queue.SenderHeld
+		o.setAlert(true, "the push is "+errHeld.Error())
+	} else {
+		o.stats.State = queue.SenderActive
+		o.setAlert(false, "it was resumed, stopped or changed")
+	}
+}
+
 func (o *outlet) noteBound(binding shard.Binding) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -32,14 +32,15 @@ func (b *broker) startPushes() {
 }
 
 // placePushes runs here the pushes of the queues that are here.
-func (b *broker) placePushes() {
-	var pushing []queue.ID
+func (b *broker) placePushes() { b.updatePushes(b.pushingQueues()) }
+
+func (b *broker) pushingQueues() (pushing []queue.ID) {
 	for _, spec := range b.queueSpecs() {
 		if spec.Config.Push != nil {
 			pushing = append(pushing, spec.ID)
 		}
 	}
-	b.updatePushes(pushing)
+	return pushing
 }
 
 // updatePushes makes the pushes of some queues match the catalogue. Once it

@@ -29,10 +29,11 @@ var errRestoring = message.Errorf(message.Unavailable, "a backup is being restor
 // Restored says what a restore brought.
 type Restored struct {
 	backup.Summary
-	Users    int    `json:"users"`
-	Queues   int    `json:"queues"`
-	Messages int64  `json:"messages" doc:"How many those queues hold now."`
-	Warning  string `json:"warning,omitempty" doc:"Why the config file could not be applied to what was restored, or what it removed from that."`
+	Users    int      `json:"users"`
+	Queues   int      `json:"queues"`
+	Messages int64    `json:"messages" doc:"How many those queues hold now."`
+	Held     Outreach `json:"held" doc:"What waits for a resume."`
+	Warning  string   `json:"warning,omitempty" doc:"Why the config file could not be applied to what was restored, or what it removed from that."`
 }
 
 // shardOp is a write that no node needs to hear of.
@@ -42,13 +43,13 @@ type shardOp struct {
 }
 
 // Restore makes a broker that has no data the one in a backup, wholly or not at
-// all. It ends every [Caller], c included.
-func (g *Gateway) Restore(ctx context.Context, c *Caller, from io.Reader) (Restored, error) {
+// all. It ends every [Caller], c included. Unless resume is set, its pushes and bridges wait for [Caller.Resume].
+func (g *Gateway) Restore(ctx context.Context, c *Caller, from io.Reader, resume bool) (Restored, error) {
 	if err := c.standing().needOperator("restore a backup"); err != nil {
 		return Restored{}, err
 	}
 	b := c.b
-	mark := &backup.Mark{ID: b.engine.NewID(), Node: b.node.ID(), Stage: backup.Receiving}
+	mark := &backup.Mark{ID: b.engine.NewID(), Node: b.node.ID(), Stage: backup.Receiving, Hold: !resume}
 	receiving, release := c.whileLoggedIn(ctx)
 	defer release()
 	declared := g.declared.Load()
@@ -83,7 +84,7 @@ func (c *Caller) receive(ctx context.Context, declared *Declared, mark *backup.M
 		_ = b.discardRestore() // It fails only as the broker ends, and the next one does it.
 		return summary, err
 	}
-	_ = c.audited(nil, "broker.restore", "", slog.Time("taken_at", summary.TakenAt), slog.Int64("bytes", summary.Bytes))
+	_ = c.audited(nil, "broker.restore", "", slog.Time("taken_at", summary.TakenAt), slog.Int64("bytes", summary.Bytes), slog.Bool("resume", !mark.Hold))
 	mark.Stage = backup.Received
 	_ = b.node.Store([]shard.Record{mark.Record()}) // The other nodes end before they answer. The spool will say whether it was written.
 	b.engine.End(errRestoring)
@@ -194,17 +195,15 @@ func (b *broker) discardAbandonedRestore() {
 }
 
 // readRestore ends the node, or its start, if a backup must be put in place first.
-func (b *broker) readRestore(stored []byte, loading bool) error {
-	mark, err := backup.DecodeMark(stored)
-	switch {
-	case err != nil:
-		return err
-	case mark.Halts():
-		return errRestoring
-	case loading && mark.Stage == backup.Ended:
-		b.restoreID = mark.ID
+func (b *broker) readRestore(key string, stored []byte, loading bool) error {
+	if key == backup.OriginKey {
+		return b.readOrigin(stored, loading)
 	}
-	return nil
+	mark, err := backup.DecodeMark(stored)
+	if err == nil && mark.Halts() {
+		return errRestoring
+	}
+	return err
 }
 
 // open loads a broker, after finishing any restore that halts it.
@@ -238,6 +237,9 @@ func (g *Gateway) describeRestore(ctx context.Context, id uint64, summary backup
 	} else if len(dropped) > 0 {
 		result.Warning = fmt.Sprintf("this broker's config file lacks, and so has removed, %d of what the backup's declared (%.500s), with their sessions, "+
 			"tokens and event ids; to keep those, restore to a broker with the former file, or with none", len(dropped), strings.Join(dropped, ", "))
+	}
+	if result.Held = b.held(); result.Held == (Outreach{}) {
+		_ = b.resume() // What is added later is this broker's own. If this fails, that shows as held.
 	}
 	var places []shard.Place
 	for _, spec := range b.queueSpecs() {

@@ -16,7 +16,10 @@ func backupRoutes() []route {
 		{method: http.MethodGet, path: "/v1/backup", handle: call.backup, response: rawBody,
 			id: "backup", summary: "Stream a copy of the whole broker as it is at this moment, secrets included"},
 		{method: http.MethodPost, path: "/v1/restore", handle: call.restore, request: rawBody, response: reflect.TypeFor[gateway.Restored](),
-			id: "restore", summary: "Make a broker that has no data the one in a backup, wholly or not at all"},
+			id: "restore", summary: "Make a broker that has no data the one in a backup, wholly or not at all",
+			query: []parameter{{"resume", "boolean", "Start its pushes and bridges at once. Otherwise they are held."}}},
+		{method: http.MethodPost, path: "/v1/resume", handle: call.resume, response: reflect.TypeFor[gateway.Outreach](),
+			id: "resume", summary: "Start the pushes and bridges that a restore has held, and count them"},
 	}
 }
 
@@ -49,10 +52,21 @@ func (c call) backup() error {
 	return err
 }
 
+func (c call) resume() error {
+	if err := c.decode(&nothing{}); err != nil {
+		return err
+	}
+	return c.answer(c.caller.Resume())
+}
+
 func (c call) restore() error {
+	resume, err := c.flag("resume")
+	if err != nil {
+		return err
+	}
 	ctx, release := c.untilStopCuts(http.NewResponseController(c.w).SetReadDeadline)
 	defer release()
-	restored, err := c.gateway.Restore(ctx, c.caller, wire.StreamBody(c.r))
+	restored, err := c.gateway.Restore(ctx, c.caller, wire.StreamBody(c.r), resume)
 	if err != nil && ctx.Err() == nil {
 		// Closing on an upload resets it, and the client would lose the reason.
 		_ = http.NewResponseController(c.w).SetReadDeadline(time.Now().Add(3 * time.Second))

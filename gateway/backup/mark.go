@@ -9,11 +9,13 @@ import (
 	"github.com/sluice/sluice/spool"
 )
 
-// MarkTable holds the one [Mark] of a spool.
+// MarkTable holds the one [Mark] of a spool, and its [Origin].
 var MarkTable = spool.Name{Key: "restore"}
 
 const (
 	markKey = "mark"
+	// OriginKey is that of the [Origin] in [MarkTable].
+	OriginKey = "origin"
 	// framesTable holds, in each shard and by number, the frames that are not yet in place.
 	framesTable = "restore-frames"
 )
@@ -42,6 +44,22 @@ type Mark struct {
 	Frames [spool.Shards]int
 	// Obstacle is the data that was found in its way.
 	Obstacle string
+	// Hold is what the [Origin] will say.
+	Hold bool
+}
+
+// Origin is the record of the restore from which a spool's contents descend. One that fails leaves it as it was.
+type Origin struct {
+	// ID is that of its [Mark].
+	ID uint64
+	// Held says that pushes and bridges wait for an operator, since the broker that was backed up may still run them.
+	Held bool
+}
+
+// Record returns what stores the origin.
+func (o Origin) Record() shard.Record {
+	value, _ := json.Marshal(o) // A number and a flag always encode.
+	return shard.Record{Table: MarkTable, Key: OriginKey, Value: value}
 }
 
 // Halts reports whether no node may run until [Place] is done.

@@ -143,8 +143,15 @@ func (p *placer) clear(ctx context.Context, mark *Mark) error {
 
 func (p *placer) advance(ctx context.Context, mark *Mark, to Stage) error {
 	mark.Stage = to
-	r := mark.Record()
-	return p.spool.Commit(ctx, []*spool.Batch{p.batch(r.Table.Shard, []spool.Op{{Verb: spool.Put, In: r.Table.Key, Key: r.Key, Value: r.Value}})})
+	ops := []spool.Op{put(mark.Record())}
+	if to == Ended && mark.Obstacle == "" {
+		ops = append(ops, put(Origin{ID: mark.ID, Held: mark.Hold}.Record()))
+	}
+	return p.spool.Commit(ctx, []*spool.Batch{p.batch(MarkTable.Shard, ops)})
+}
+
+func put(r shard.Record) spool.Op {
+	return spool.Op{Verb: spool.Put, In: r.Table.Key, Key: r.Key, Value: r.Value}
 }
 
 // placeFrames reads each frame while the one before it is committed.

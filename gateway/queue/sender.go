@@ -2,7 +2,7 @@ package queue
 
 import "time"
 
-// AlertPush is raised by the gateway while a queue's push backs off from its endpoint.
+// AlertPush is raised by the gateway while a queue's push backs off from its endpoint, or is held.
 const AlertPush AlertKind = "push"
 
 // SenderState is what a consumer that Sluice runs itself is doing.
@@ -13,11 +13,12 @@ const (
 	SenderActive     SenderState = "active"
 	SenderBackingOff SenderState = "backing-off"
 	SenderUnbound    SenderState = "unbound"
+	SenderHeld       SenderState = "held"
 )
 
 // SenderStats describes a consumer that Sluice runs itself, since it last started.
 type SenderStats struct {
-	State         SenderState `json:"state" enum:"active,backing-off,unbound"`
+	State         SenderState `json:"state" enum:"active,backing-off,unbound,held"`
 	LastStatus    int         `json:"last_status" doc:"The status of the last attempt; 0 if it got no answer."`
 	LastError     string      `json:"last_error,omitzero" doc:"The last failure, even if attempts have succeeded since."`
 	LastErrorAt   time.Time   `json:"last_error_at,omitzero"`

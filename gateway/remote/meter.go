@@ -44,6 +44,22 @@ func NewMeter(troubled, refusals Alarm) *Meter {
 	return &Meter{stats: Stats{State: Connecting, Since: time.Now().UTC()}, problems: map[Part]string{}, troubled: troubled, refusals: refusals}
 }
 
+// Hold notes why the bridge may not connect, until [Meter.Resume].
+func (m *Meter) Hold(reason error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stats.State, m.problems[Link] = Held, reason.Error()
+	m.troubled(reason.Error())
+}
+
+// Resume notes the end of a hold.
+func (m *Meter) Resume() {
+	m.Clear(Link)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stats.State, m.stats.Since = Connecting, time.Now().UTC()
+}
+
 // Connect notes a new connection.
 func (m *Meter) Connect(protocol Protocol) {
 	m.Clear(Link)

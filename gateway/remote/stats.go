@@ -12,11 +12,13 @@ const (
 	Connected  State = "connected"
 	// Hindered: it is connected, and some of its work does not get done.
 	Hindered State = "hindered"
+	// Held: it was restored from a backup, and does not connect until an operator resumes it.
+	Held State = "held"
 )
 
 // Stats describes a bridge since it last started.
 type Stats struct {
-	State       State     `json:"state" enum:"connecting,connected,hindered"`
+	State       State     `json:"state" enum:"connecting,connected,hindered,held"`
 	Since       time.Time `json:"since,omitzero" doc:"When it last gained or lost its connection."`
 	Protocol    Protocol  `json:"protocol,omitzero" doc:"The MQTT version of the connection."`
 	Problem     string    `json:"problem,omitzero" doc:"What stops or hinders it now."`

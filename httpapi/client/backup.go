@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/httpapi/wire"
@@ -32,6 +33,12 @@ func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 }
 
 // Restore sends a backup, of which a server that refuses at once gets nothing.
-func (c *Client) Restore(ctx context.Context, from io.Reader) (gateway.Restored, error) {
-	return exchange[gateway.Restored](ctx, c, http.MethodPost, "/v1/restore", http.Header{"Content-Type": {wire.BackupType}, "Expect": {"100-continue"}}, from)
+func (c *Client) Restore(ctx context.Context, from io.Reader, resume bool) (gateway.Restored, error) {
+	path := "/v1/restore?resume=" + strconv.FormatBool(resume)
+	return exchange[gateway.Restored](ctx, c, http.MethodPost, path, http.Header{"Content-Type": {wire.BackupType}, "Expect": {"100-continue"}}, from)
+}
+
+// Resume starts the pushes and bridges that a restore has held.
+func (c *Client) Resume(ctx context.Context) (gateway.Outreach, error) {
+	return call[gateway.Outreach](ctx, c, http.MethodPost, "/v1/resume", nil)
 }

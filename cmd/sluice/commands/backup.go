@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/backup"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/units"
@@ -48,7 +49,7 @@ The file appears only once it is whole. It holds password hashes and secrets, so
 
 func (s *session) needWholeBroker() error {
 	if s.api.Within() != "" {
-		return misuse(s.command, "a backup is of the whole broker: leave out --tenant and SLUICE_TENANT")
+		return misuse(s.command, "this command is for the whole broker: leave out --tenant and SLUICE_TENANT")
 	}
 	return nil
 }
@@ -131,12 +132,14 @@ func restoreCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "restore FILE", Short: "Make an empty broker the one in a backup", Args: takes(1, 1),
 		Long: `Make a running broker that has no data the one in a backup, wholly or not at all; - is standard input.
-It may be on either spool. Its clients are disconnected, and the backup's users log in afterwards.`,
+It may be on either spool. Its clients are disconnected, and the backup's users log in afterwards.
+Its pushes and bridges are held until sluice resume, so a rehearsal reaches nothing outside.`,
 		Example: `  sluice restore monday.sluice
   sluice restore --check monday.sluice
   sluice backup - --server old:8080 | sluice restore - --server new:8080`,
 	}
 	check := command.Flags().Bool("check", false, "only check that the backup is whole, without a server")
+	resume := command.Flags().Bool("resume", false, "start its pushes and bridges at once, if the broker that was backed up is gone")
 	command.RunE = run(func(s *session, args []string) error {
 		file, size, err := s.openBackup(args[0])
 		if err != nil {
@@ -150,7 +153,7 @@ It may be on either spool. Its clients are disconnected, and the backup's users 
 			stop()
 			return s.show(summary, err, func() { s.say("The backup is whole: %s.", describeBackup(summary)) })
 		}
-		return s.restore(from, size)
+		return s.restore(from, size, *resume)
 	})
 	return command
 }
@@ -177,7 +180,7 @@ func (s *session) openBackup(path string) (_ io.ReadCloser, size string, _ error
 	return file, size, nil
 }
 
-func (s *session) restore(from *counter, size string) error {
+func (s *session) restore(from *counter, size string, resume bool) error {
 	if err := s.needWholeBroker(); err != nil {
 		return err
 	}
@@ -187,7 +190,7 @@ func (s *session) restore(from *counter, size string) error {
 		}
 		return fmt.Sprintf("Restoring: sent %v%s", from.size(), size)
 	})
-	result, err := s.api.Restore(s.ctx, from)
+	result, err := s.api.Restore(s.ctx, from, resume)
 	stop()
 	if lost, is := errors.AsType[*client.Unreachable](err); is && from.size() > 0 {
 		return message.Errorf(message.Unavailable, "the restore got no answer from %s: %v\n"+
@@ -199,5 +202,35 @@ func (s *session) restore(from *counter, size string) error {
 	return s.show(result, err, func() {
 		s.say("Restored %s: %s, and %s in %s.", describeBackup(result.Summary),
 			count(result.Users, "user"), count(result.Messages, "message"), count(result.Queues, "queue"))
+		if result.Held != (gateway.Outreach{}) {
+			s.say("Holding %s, so that a rehearsal reaches nothing outside.", describeOutreach(result.Held))
+			s.say("To take over, stop the broker that was backed up, and run here: sluice resume")
+		}
 	})
+}
+
+func describeOutreach(o gateway.Outreach) string {
+	return count(o.Pushes, "push target") + " and " + count(o.Bridges, "bridge")
+}
+
+func resumeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "resume", Short: "Start the pushes and bridges that a restore has held", Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		Long: `Start the pushes, bridges and mirrors that a restore has held, on every node and for good.
+They have the identities of those at the broker that was backed up, so stop that one first.`,
+		Example: "  sluice resume --server new:8080",
+		RunE: run(func(s *session, _ []string) error {
+			if err := s.needWholeBroker(); err != nil {
+				return err
+			}
+			resumed, err := s.api.Resume(s.ctx)
+			return s.show(resumed, err, func() {
+				if resumed == (gateway.Outreach{}) {
+					s.say("Nothing was held.")
+				} else {
+					s.say("Resumed %s.", describeOutreach(resumed))
+				}
+			})
+		}),
+	}
 }

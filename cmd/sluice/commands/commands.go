@@ -20,7 +20,7 @@ func Add(root *cobra.Command) {
 	for _, command := range []*cobra.Command{
 		withQualifiedNames(queueCommand()), publishCommand(), withQualifiedNames(consumeCommand()), userCommand(), tenantCommand(),
 		withQualifiedNames(webhookCommand()), withQualifiedNames(bridgeCommand()), promoteCommand(),
-		routeCommand(), clientsCommand(), nodesCommand(), alertsCommand(), backupCommand(), restoreCommand(), readyCommand(),
+		routeCommand(), clientsCommand(), nodesCommand(), alertsCommand(), backupCommand(), restoreCommand(), resumeCommand(), readyCommand(),
 	} {
 		flags := command.PersistentFlags()
 		flags.String("server", "", "the `URL` of Sluice's HTTP listener (SLUICE_SERVER, else "+defaultServer+")")

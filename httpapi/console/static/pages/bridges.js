@@ -5,7 +5,7 @@ import { by } from '../ui/list.js';
 import { badge, emptyState, none, notice, queueAnchor } from '../ui/parts.js';
 import { resourcePage } from '../ui/resource.js';
 
-const tones = { connected: 'good', hindered: 'warn', connecting: 'bad' };
+const tones = { connected: 'good', hindered: 'warn', held: 'warn', connecting: 'bad' };
 
 const figure = (title, value) => ({
   title, kind: 'number.extra', compare: by(({ stats }) => value(stats)), cell: ({ stats }) => (value(stats) ? count(value(stats)) : none()),
