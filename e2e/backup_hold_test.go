@@ -27,6 +27,9 @@ func TestARestoredBrokerReachesNothingUntilItIsResumed(t *testing.T) {
 
 		c, a := cli{b: restored}, restored.api()
 		c.expect(c.fed(file).ok("restore", "-"), "Holding 1 push target and 2 bridges", "sluice resume")
+		for _, node := range restored.processes() {
+			awaitReadiness(t, node, 200)
+		}
 		expectHeld := func() {
 			t.Helper()
 			a.awaitAlerts("bridge:cloud bridge", "bridge:inland bridge", "out push")
