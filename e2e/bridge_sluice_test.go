@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -146,4 +147,56 @@ func TestANewPasswordAtTheOtherSluiceKillsNoMessage(t *testing.T) {
 	here.ok("PATCH", "/v1/bridges/cloud", `{"password": "new"}`)
 	here.awaitDepth("cloud_bridge", 0)
 	expectNoGap(t, there.browseAll("all", "payload"), count)
+}
+
+func TestMessagesGoOnceAroundARingOfSluices(t *testing.T) {
+	eachSpool(t, func(t *testing.T, kind spoolKind) {
+		all := []*broker{startBroker(t, kind), startBroker(t, kind), startBroker(t, kind), startBroker(t, kind)}
+		// A letter is the link from one site to the next: o is an out of the first, i an in of
+		// the second, and b an out of each. That gives a message two ways to every other site.
+		for _, ring := range []string{"ooo", "iii", "oioi", "bbb"} {
+			sites, copies := all[:len(ring)], map[bool]int{false: 1, true: 2}[ring[0] == 'b']
+			var bridges []func() int64
+			link := func(name string, at, to *broker, way string) {
+				at.api().putBridge(name, to.mqttURL(), fmt.Sprintf(`%q: ["%s/#"]`, way, ring))
+				bridges = append(bridges, func() int64 { return at.api().ok("GET", "/v1/bridges/"+name, "").get("stats.looped").Int() })
+			}
+			for _, site := range sites {
+				site.api().putQueue(ring, `{"subscriptions": ["`+ring+`/#"]}`)
+			}
+			for i, letter := range ring {
+				from, to := sites[i], sites[(i+1)%len(ring)]
+				if letter == 'i' {
+					link(ring+"-in", to, from, "in")
+				} else {
+					link(ring+"-on", from, to, "out")
+				}
+				if letter == 'b' {
+					link(ring+"-back", to, from, "out")
+				}
+			}
+			for i, site := range sites { // Retained, in case a subscription is yet to be made.
+				site.api().ok("POST", fmt.Sprintf("/v1/topics/%s/%d", ring, i), fmt.Sprint(i), "Sluice-Retain: true")
+			}
+
+			// Once every way has ended at a bridge that held its message back, nothing more can come.
+			// Both ways round, that is one step back at the second site, and both steps at the third.
+			ends := int64(len(ring) * map[int]int{1: 1, 2: 6}[copies])
+			eventually(t, "the messages to come round "+ring, func() bool {
+				var looped int64
+				for _, count := range bridges {
+					looped += count()
+				}
+				return looped >= ends
+			})
+			for i, site := range sites {
+				want := []string{fmt.Sprint(i)}
+				for range copies {
+					want = append(want, slices.Delete(counting(0, len(ring)), i, i+1)...)
+				}
+				got := site.api().browseAll(ring, "payload")
+				expectList(t, ring, slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+			}
+		}
+	})
 }
