@@ -51,7 +51,7 @@ func Open(dir string, durability spool.Durability, log *slog.Logger) (*Spool, er
 		return nil, err
 	}
 	s := &Spool{dir: dir, lock: lock, log: log}
-	if s.db, err = pebble.Open(dir, options(lock, durability == spool.Relaxed, log)); err != nil {
+	if s.db, err = openOrExit(dir, options(lock, durability == spool.Relaxed, log)); err != nil {
 		return nil, errors.Join(fmt.Errorf(
 			"cannot open the data folder %s: %w; check its permissions and free space, or give another with --data",
 			dir, err), lock.Close())

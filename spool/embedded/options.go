@@ -1,9 +1,12 @@
 package embedded
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -47,13 +50,26 @@ func options(lock *pebble.Lock, relaxed bool, log *slog.Logger) *pebble.Options 
 	return o
 }
 
+// openOrExit ends the process if the last run's log cannot be written to tables,
+// as on a full disk. Pebble would try that for ever, and cannot be told to stop.
+func openOrExit(dir string, o *pebble.Options) (*pebble.DB, error) {
+	var opened atomic.Bool
+	defer opened.Store(true)
+	o.EventListener = &pebble.EventListener{FlushEnd: func(flush pebble.FlushInfo) {
+		if _, failed := errors.AsType[*fs.PathError](flush.Err); failed && !opened.Load() {
+			o.Logger.Fatalf("%v", flush.Err)
+		}
+	}}
+	return pebble.Open(dir, o)
+}
+
 // logger passes on Pebble's errors and drops its routine reports.
 type logger struct{ log *slog.Logger }
 
 func (logger) Infof(string, ...any) {}
 
 func (l logger) Errorf(format string, args ...any) {
-	l.log.Error("data folder fault", "error", fmt.Sprintf(format, args...))
+	l.log.Error("data folder fault; check the disk and its free space", "error", fmt.Sprintf(format, args...))
 }
 
 // Fatalf must not return: Pebble calls it when it cannot tell what is on disk.
