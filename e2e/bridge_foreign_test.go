@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"testing"
 
@@ -17,6 +19,8 @@ import (
 type oddBroker struct {
 	url   string
 	level byte
+	// window is its Receive Maximum in MQTT 5.
+	window byte
 	// answer returns the PUBACK's reason code, or -1 for no PUBACK.
 	answer func(payload string) int
 
@@ -24,11 +28,11 @@ type oddBroker struct {
 	taken []string
 }
 
-func startOddBroker(t *testing.T, level byte, answer func(payload string) int) *oddBroker {
+func startOddBroker(t *testing.T, level, window byte, answer func(payload string) int) *oddBroker {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	spooltest.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
-	b := &oddBroker{url: "mqtt://" + listener.Addr().String(), level: level, answer: answer}
+	b := &oddBroker{url: "mqtt://" + listener.Addr().String(), level: level, window: window, answer: answer}
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go b.serve(conn)
@@ -57,7 +61,7 @@ func (b *oddBroker) reply(pk *packets.Packet, body []byte) []byte {
 	case kind == packets.Connect && body[levelAt] != b.level:
 		return []byte{packets.Connack << 4, 2, 0, unsupported}
 	case kind == packets.Connect && b.level == 5:
-		return []byte{packets.Connack << 4, 6, 0, 0, 3, packets.PropReceiveMaximum, 0, 1}
+		return []byte{packets.Connack << 4, 6, 0, 0, 3, packets.PropReceiveMaximum, 0, b.window}
 	case kind == packets.Connect:
 		return []byte{packets.Connack << 4, 2, 0, 0}
 	case kind == packets.Pingreq:
@@ -90,8 +94,8 @@ func TestABridgeCopesWithOtherBrokersHabits(t *testing.T) {
 	t.Parallel()
 	edge := startBroker(t, embeddedSpool)
 	a, busyFor := edge.api(), 4
-	silent := startOddBroker(t, 4, func(payload string) int { return map[string]int{"1": -1}[payload] })
-	busy := startOddBroker(t, 5, func(payload string) int {
+	silent := startOddBroker(t, 4, 0, func(payload string) int { return map[string]int{"1": -1}[payload] })
+	busy := startOddBroker(t, 5, 1, func(payload string) int {
 		if payload == "2" && busyFor > 0 {
 			busyFor--
 			return 0x97
@@ -114,4 +118,45 @@ func TestABridgeCopesWithOtherBrokersHabits(t *testing.T) {
 		expectList(t, "what "+name+" took", there.payloads(), []string{"0", "2", "3"})
 		expectList(t, "what is dead of "+name, a.browseAll(name+"_bridge_dmq", "payload"), []string{"1"})
 	}
+}
+
+func TestNothingOfItsKeyOvertakesWhatAnotherBrokerHasNoRoomFor(t *testing.T) {
+	const count, keys = 140, 7
+	bothSpools(t, func(t *testing.T, edge *broker) {
+		a, refusals := edge.api(), map[string]int{"40": 0x97, "100": 0x97}
+		there := startOddBroker(t, 5, 100, func(payload string) int {
+			defer delete(refusals, payload)
+			return refusals[payload]
+		})
+		network := layCable(t, strings.TrimPrefix(there.url, "mqtt://"), 0)
+		a.putBridge("cloud", network.url, `"out": ["up/#"]`)
+		a.publishNumbers("up", 0, count, 1)
+		network.mend()
+		a.awaitDepth("cloud_bridge", 0)
+		taken := there.payloads()
+		var seen [keys]int
+		for _, payload := range taken {
+			n, _ := strconv.Atoi(payload)
+			if n/keys != seen[n%keys] {
+				t.Fatalf("%d came as message %d of its key: %v", n, seen[n%keys], taken)
+			}
+			seen[n%keys]++
+		}
+		if len(taken) != count {
+			t.Errorf("the other broker took %d messages", len(taken))
+		}
+	})
+}
+
+func TestARoundRobinQueueHasItsBridgeUseTheWholeWindow(t *testing.T) {
+	bothSpools(t, func(t *testing.T, edge *broker) {
+		a := edge.api()
+		there := startOddBroker(t, 5, 100, func(payload string) int { return map[string]int{"unanswered": -1}[payload] })
+		a.putQueue("cloud_bridge", `{"access": "round-robin"}`)
+		a.putBridge("cloud", there.url, `"out": ["up"], "keepalive": "1h"`)
+		a.fill("cloud_bridge", "up", "first", "unanswered", "behind it")
+		a.awaitBridge("cloud", "sent", "2")
+		expectList(t, "the messages", there.payloads(), []string{"first", "behind it"})
+		edge.kill() // A stop would wait for the answer.
+	})
 }
