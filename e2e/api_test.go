@@ -109,8 +109,13 @@ type queueStats struct {
 
 func (a api) stats(queue string) queueStats {
 	a.t.Helper()
+	return a.ok("GET", "/v1/queues/"+queue, "").stats()
+}
+
+func (r response) stats() queueStats {
+	r.t.Helper()
 	var answer struct{ Stats queueStats }
-	a.ok("GET", "/v1/queues/"+queue, "").decode(&answer)
+	r.decode(&answer)
 	return answer.Stats
 }
 
@@ -124,10 +129,11 @@ func (a api) awaitStats(queue string, done func(queueStats) bool) (last queueSta
 		}
 	}()
 	eventually(a.t, fmt.Sprintf("the stats of queue %s", queue), func() bool {
-		if a.do("GET", "/v1/queues/"+queue, "").status == http.StatusNotFound { // the broker makes some on first need
+		r := a.do("GET", "/v1/queues/"+queue, "")
+		if r.status == http.StatusNotFound { // the broker makes some on first need, and nodes learn of them in turn
 			return false
 		}
-		last = a.stats(queue)
+		last = r.expect(http.StatusOK).stats()
 		met = done(last)
 		return met
 	})

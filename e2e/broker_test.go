@@ -3,14 +3,11 @@ package e2e
 import (
 	"cmp"
 	"fmt"
-	"net"
-	"os"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -34,6 +31,8 @@ type broker struct {
 	mqtt, http, mqtts, mqttWS, mqttWSS, https string
 	// trio is nil for one process. Otherwise only mqtt and http are set, and lead to each node in turn.
 	trio *trio
+	// lapsing are the Redis servers on which a kill ends every lease, to spare a long --node-timeout.
+	lapsing []*redistest.Server
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -69,24 +68,10 @@ func (o *output) String() string {
 	return o.text.String()
 }
 
-var portsTried atomic.Int64
-
-// freeAddress picks a port below those that the system hands out, so that
-// nothing takes it while its broker restarts.
+// freeAddress returns one that is the test's alone, also while its broker restarts.
 func freeAddress(t testing.TB) string {
 	t.Helper()
-	const first, count = 10_000, 20_000
-	for range count {
-		address := fmt.Sprintf("127.0.0.1:%d", first+(int64(os.Getpid())*997+portsTried.Add(1))%count)
-		// Listening to find out would lend the port to any child that is being forked.
-		conn, err := net.Dial("tcp", address)
-		if err != nil {
-			return address
-		}
-		conn.Close()
-	}
-	t.Fatal("no port is free")
-	return ""
+	return "127.0.0.1:" + redistest.FreePort(t)
 }
 
 var readyLine = regexp.MustCompile(`Sluice is ready.*\n`)
@@ -237,8 +222,8 @@ func (b *broker) kill() {
 	b.t.Helper()
 	b.signal(syscall.SIGKILL)
 	b.wait()
-	if b.trio != nil {
-		b.trio.lapse()
+	for _, server := range b.lapsing {
+		lapse(b.t, server)
 	}
 }
 

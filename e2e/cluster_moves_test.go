@@ -93,7 +93,7 @@ func TestAKilledNodesClientsLoseAndRepeatNothing(t *testing.T) {
 	nodes := startBroker(t, threeNodes).processes()
 	a, b, victim := nodes[0], nodes[1], nodes[2]
 	victim.stop()
-	victim.args = append(victim.args, "--node-timeout", "5s")
+	victim.args = append(victim.args, brisk...)
 	victim.start()
 	awaitSpread(t, nodes...)
 	queues := []string{a.nameOn("q"), b.nameOn("q"), victim.nameOn("q")}

@@ -13,12 +13,12 @@ import (
 
 // A node reads the roster eight times in its timeout. So in these tests a brisk
 // node learns of a loss seconds before a drowsy one would by itself.
-var brisk, drowsy = []string{"--node-timeout", "5s"}, []string{"--node-timeout", "1m"}
+var drowsy = []string{"--node-timeout", "1m"}
 
 func TestSessionExpiresWhileItsLastNodeWaitsForALostOne(t *testing.T) {
 	t.Parallel()
 	last := startBroker(t, redisSpool, drowsy...)
-	owner, lost := last.join("owner", brisk...), last.join("lost", brisk...)
+	owner, lost := last.join("owner"), last.join("lost")
 	awaitSpread(t, last, owner, lost)
 	id := owner.nameOn("brief")
 	c := last.dial5().Connect(id, mqtttest.Expiry(1))
@@ -36,7 +36,7 @@ func TestEvictedNodeUsesNoRightThatWasRemovedSince(t *testing.T) {
 	owner.start()
 	proxy := redistest.StartProxy(t)
 	proxy.Target(owner.redis.Addr())
-	evictor, cutOff := owner.join("evictor", brisk...), owner.join("cut-off", slices.Concat(brisk, []string{"--redis", "redis://" + proxy.Addr()})...)
+	evictor, cutOff := owner.join("evictor"), owner.join("cut-off", "--redis", "redis://"+proxy.Addr())
 	eventually(t, "the shards to spread", func() bool { return len(owner.as("admin", "secret").ownShards()) == 22 })
 	admin, queue := evictor.as("admin", "secret"), owner.as("admin", "secret").nameHere("q%d")
 	admin.putQueue(queue, `{"subscriptions": ["t"]}`)
@@ -76,7 +76,7 @@ func TestNodeThatJoinsAgainAppliesItsFileOnlyToAnEmptySpool(t *testing.T) {
 	t.Parallel()
 	const ops = "users:\n  - {name: ops, password: secret, admin: true}\n"
 	older := startBroker(t, redisSpool, slices.Concat(brisk, []string{"--config", writeFile(t, "older.yaml", ops+"  - {name: former, password: secret}\n")})...)
-	older.join("newer", slices.Concat(brisk, []string{"--config", writeFile(t, "newer.yaml", ops)})...).stop()
+	older.join("newer", "--config", writeFile(t, "newer.yaml", ops)).stop()
 	rejoin := func(lose ...any) {
 		before := len(older.log())
 		older.redis.Must(lose...)

@@ -13,9 +13,6 @@ import (
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
 )
 
-// unhurried keeps busy cores from passing for a lost node, in tests that lose none.
-var unhurried = []string{"--node-timeout", "30s"}
-
 func TestNodesAreOneBroker(t *testing.T) {
 	t.Parallel()
 	nodes := startNodes(t, 3, unhurried...)
@@ -106,7 +103,7 @@ func TestConsumersKeepWhatTheyHoldWhenTheirQueueMoves(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			a := startBroker(t, redisSpool, unhurried...)
-			b, owner := a.join("n1", unhurried...), a.join("n2", "--node-timeout", "5s")
+			b, owner := a.join("n1", unhurried...), a.join("n2")
 			awaitSpread(t, a, b, owner)
 			before, queue := a.shards(), owner.nameOn("q")
 			a.api().putQueue(queue, `{"subscriptions": ["t/#"]}`)

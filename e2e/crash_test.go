@@ -119,7 +119,12 @@ func (l *load) finish() {
 }
 
 func TestKillUnderLoadLosesNothing(t *testing.T) {
-	everyBroker(t, func(t *testing.T, b *broker) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
+		var args []string
+		if kind == redisSpool {
+			args = hasty // so that each start waits out the last run's leases
+		}
+		b := startBroker(t, kind, args...)
 		l := startLoad(t, b)
 		for range 3 {
 			b.restart()
@@ -168,7 +173,7 @@ func awaitReadiness(t *testing.T, b *broker, status int) {
 
 func TestShortRedisOutageIsRiddenOut(t *testing.T) {
 	t.Parallel()
-	b := startBroker(t, redisSpool)
+	b := startBroker(t, redisSpool, hasty...)
 	l := startLoad(t, b)
 	eventually(t, "every client", func() bool { return l.connects.Load() == int64(len(l.acked)+2) })
 	b.redis.Restart()
@@ -187,7 +192,7 @@ func TestShortRedisOutageIsRiddenOut(t *testing.T) {
 
 func TestLongRedisOutageReloads(t *testing.T) {
 	t.Parallel()
-	b := startBroker(t, redisSpool)
+	b := startBroker(t, redisSpool, hasty...)
 	l := startLoad(t, b)
 	bystander, err := paho5Kit.connect(b, party{id: "bystander"}, nil)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ import (
 	"github.com/sluice/sluice/spool/spooltest"
 )
 
-// These tests run the binary as each deployment would. They change only its addresses and paths.
+// These tests run the binary as each deployment would. They change only its addresses, paths and --node-timeout.
 
 func parseYAML(t testing.TB, text string) gjson.Result {
 	t.Helper()
@@ -51,7 +52,7 @@ func bareBroker(t *testing.T, command []string, env ...string) *broker {
 	}
 	b := newBroker(t, embeddedSpool)
 	b.unwatched = true
-	b.args, b.env = command[1:], env
+	b.args, b.env = slices.Concat(command[1:], brisk), env
 	return b
 }
 

@@ -134,6 +134,19 @@ func startBroker(t *testing.T, kind spoolKind, args ...string) *broker {
 	return b
 }
 
+// startUnwatched is startBroker for a test whose work the race detector makes very costly, such as hashing an admin's password.
+func startUnwatched(t *testing.T, kind spoolKind, args ...string) *broker {
+	t.Helper()
+	b := newBroker(t, kind, args...)
+	b.unwatched = true
+	b.start()
+	return b
+}
+
+// A process that is held up for its --node-timeout answers 503, even alone, and other nodes evict it.
+// So a broker is unhurried, unless its test waits for the timeout: then hasty, which is the default, or brisk.
+var unhurried, brisk, hasty = []string{"--node-timeout", "30s"}, []string{"--node-timeout", "5s"}, []string{"--node-timeout", "2s"}
+
 // newBroker makes a spool and a broker that is not started yet, so that its env can be set.
 func newBroker(t *testing.T, kind spoolKind, args ...string) *broker {
 	t.Helper()
@@ -144,10 +157,13 @@ func newBroker(t *testing.T, kind spoolKind, args ...string) *broker {
 	case redisSpool:
 		b.redis = redistest.Start(t)
 		b.args = []string{"--redis", b.redis.URL()}
+		if !slices.Contains(args, "--node-timeout") {
+			b.lapsing = []*redistest.Server{b.redis}
+		}
 	case threeNodes:
 		b.makeTrio()
 	}
-	b.args = append(b.args, args...)
+	b.args = slices.Concat(b.args, unhurried, args)
 	t.Cleanup(b.end)
 	return b
 }

@@ -27,10 +27,10 @@ func (a api) nodes() []node {
 	return answer.Nodes
 }
 
-// startNodes returns so many brokers on one Redis, named n0, n1 and so on, once they share the shards evenly.
+// startNodes returns so many brisk brokers on one Redis, named n0, n1 and so on, once they share the shards evenly.
 func startNodes(t *testing.T, count int, args ...string) []*broker {
 	t.Helper()
-	nodes := []*broker{startBroker(t, redisSpool, append([]string{"--node-name", "n0"}, args...)...)}
+	nodes := []*broker{startBroker(t, redisSpool, slices.Concat([]string{"--node-name", "n0"}, brisk, args)...)}
 	for i := 1; i < count; i++ {
 		nodes = append(nodes, nodes[0].join("n"+strconv.Itoa(i), args...))
 	}
@@ -38,10 +38,10 @@ func startNodes(t *testing.T, count int, args ...string) []*broker {
 	return nodes
 }
 
-// join starts another node on b's Redis.
+// join starts another brisk node on b's Redis.
 func (b *broker) join(name string, args ...string) *broker {
 	b.t.Helper()
-	next := &broker{t: b.t, redis: b.redis, args: slices.Concat([]string{"--redis", b.redis.URL(), "--node-name", name}, args)}
+	next := &broker{t: b.t, redis: b.redis, args: slices.Concat([]string{"--redis", b.redis.URL(), "--node-name", name}, brisk, args)}
 	b.t.Cleanup(next.end)
 	next.start()
 	return next

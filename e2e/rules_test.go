@@ -91,7 +91,6 @@ func (a api) answer(queue, verdict string, messages ...held) {
 // awaitDead waits until a dead message queue exists and holds depth messages, and returns them.
 func (a api) awaitDead(queue string, depth int) []held {
 	a.t.Helper()
-	eventually(a.t, "queue "+queue, func() bool { return a.do("GET", "/v1/queues/"+queue, "").status == 200 })
 	a.awaitDepth(queue, depth)
 	return a.look(queue)
 }

@@ -15,17 +15,14 @@ import (
 
 // trio is the three nodes that stand behind one broker value.
 type trio struct {
-	t     *testing.T
 	nodes []*broker
-	// primaries are the Redis servers that hold the keys.
-	primaries []*redistest.Server
 }
 
 // makeTrio puts three nodes, not yet started, behind b's addresses.
 func (b *broker) makeTrio() {
 	b.t.Helper()
-	b.trio = &trio{t: b.t}
-	b.args = append([]string{"--redis", b.trio.startRedis()}, unhurried...)
+	b.trio = &trio{}
+	b.args = []string{"--redis", b.startTriosRedis()}
 	var mqtt, http []string
 	for range 3 {
 		n := &broker{t: b.t, unwatched: true, mqtt: freeAddress(b.t), http: freeAddress(b.t), output: output{merged: &b.output}}
@@ -34,17 +31,16 @@ func (b *broker) makeTrio() {
 	b.mqtt, b.http = balance(b.t, mqtt), balance(b.t, http)
 }
 
-// startRedis runs one server or, if SLUICE_TEST_REDIS_CLUSTER is set, a Redis Cluster, and returns its URL.
-func (tr *trio) startRedis() string {
-	tr.t.Helper()
+// startTriosRedis runs one server or, if SLUICE_TEST_REDIS_CLUSTER is set, a Redis Cluster, and returns its URL.
+func (b *broker) startTriosRedis() string {
+	b.t.Helper()
 	if os.Getenv("SLUICE_TEST_REDIS_CLUSTER") == "" {
-		tr.primaries = []*redistest.Server{redistest.Start(tr.t)}
-		return tr.primaries[0].URL()
+		b.lapsing = []*redistest.Server{redistest.Start(b.t)}
+		return b.lapsing[0].URL()
 	}
-	// Busy cores must not pass for a failed primary.
-	cluster := redistest.StartCluster(tr.t, 0, "--cluster-node-timeout", "30000")
+	cluster := redistest.StartCluster(b.t, 0)
 	for _, n := range cluster.Nodes {
-		tr.primaries = append(tr.primaries, n.Server)
+		b.lapsing = append(b.lapsing, n.Server)
 	}
 	return cluster.URL()
 }
@@ -76,15 +72,13 @@ func (b *broker) startTrio() {
 }
 
 // lapse ends the places and leases of killed nodes, as --node-timeout would after a long wait.
-func (tr *trio) lapse() {
-	tr.t.Helper()
-	for _, server := range tr.primaries {
-		for _, pattern := range []string{"*:#roster", "*:#lease"} {
-			keys, err := server.Do("KEYS", pattern).StringSlice()
-			spooltest.Must(tr.t, err)
-			for _, key := range keys {
-				server.Must("DEL", key)
-			}
+func lapse(t *testing.T, server *redistest.Server) {
+	t.Helper()
+	for _, pattern := range []string{"*:#roster", "*:#lease"} {
+		keys, err := server.Do("KEYS", pattern).StringSlice()
+		spooltest.Must(t, err)
+		for _, key := range keys {
+			server.Must("DEL", key)
 		}
 	}
 }

@@ -41,7 +41,9 @@ func serve(t *testing.T, store spool.Spool, err error) api {
 	if err != nil {
 		t.Fatal(err)
 	}
-	gw, err := gateway.Start(t.Context(), gateway.Options{Spool: store, Log: quiet, MaxMessageSize: maxMessage, AllowOpenMode: true})
+	options := gateway.Options{Spool: store, Log: quiet, MaxMessageSize: maxMessage, AllowOpenMode: true}
+	options.Node.Timeout = 30 * time.Second // Busy cores must not pass for a lost spool.
+	gw, err := gateway.Start(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -113,7 +113,8 @@ func TestRefusalsSayWhenToRetry(t *testing.T) {
 		a.await("/v1/alerts", "alerts.#.[queue,kind]", `[["small","quota"]]`)
 		a.do("PATCH /v1/queues/large", `{"incoming": false}`).is(200).has("stats.depth", "1")
 		a.do("POST /v1/queues/large/messages", "3").fails(503, "incoming_off", "large")
-		a.do("GET /v1/status", "").has("[version,open_mode,published,refused]", `["v1.2.3",true,2,2]`)
+		// The second publish is the alert's, which comes in its own time.
+		a.await("/v1/status", "published", "2").has("[version,open_mode,refused]", `["v1.2.3",true,2]`)
 	})
 }
 

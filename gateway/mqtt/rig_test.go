@@ -95,9 +95,7 @@ func everywhere(t *testing.T, test func(*testing.T, *rig), setups ...func(*rig))
 		t.Parallel()
 		server := redistest.Start(t)
 		peers := []*peer{{spool: openRedis(t, server)}, {spool: openRedis(t, server)}}
-		test(t, rigOn(t, openRedis(t, server), append([]func(*rig){func(r *rig) {
-			r.peers, r.settings.Node.Timeout = peers, 30*time.Second // Busy cores must not pass for a lost node.
-		}}, setups...)))
+		test(t, rigOn(t, openRedis(t, server), append([]func(*rig){func(r *rig) { r.peers = peers }}, setups...)))
 	})
 }
 
@@ -119,6 +117,7 @@ func rigOn(t *testing.T, s spool.Spool, setups []func(*rig)) *rig {
 	r := &rig{t: t}
 	log := slog.New(slog.NewTextHandler(&r.log, nil))
 	r.settings = gateway.Options{Spool: s, Log: log, MaxMessageSize: 4 << 20, AllowOpenMode: true}
+	r.settings.Node.Timeout = 30 * time.Second // Busy cores must not pass for a lost node or spool.
 	r.options = Options{TCP: "127.0.0.1:0", Log: log}
 	for _, setup := range setups {
 		setup(r)
@@ -151,6 +150,19 @@ func (r *rig) start() {
 		p.server, err = Listen(p.gateway, r.options)
 		must(r.t, err)
 	}
+	// A quota is not exact while its shard moves.
+	eventually(r.t, "the shards to spread evenly", func() bool {
+		nodes, err := r.admin.Nodes()
+		must(r.t, err)
+		total := 0
+		for _, n := range nodes {
+			if len(n.Shards) < spool.Shards/(len(r.peers)+1) {
+				return false
+			}
+			total += len(n.Shards)
+		}
+		return total == spool.Shards
+	})
 }
 
 func (r *rig) login(user string) *gateway.Caller { return r.loginAt(r.gateway, user) }
@@ -244,7 +256,7 @@ func (r *rig) sessionAt(admin *gateway.Caller, id string) gateway.ClientInfo {
 	return gateway.ClientInfo{}
 }
 
-// lose closes a connection without a word, and waits until every node knows.
+// lose closes a connection without a word, and waits until every node and queue knows.
 func (r *rig) lose(c *client, id string) {
 	r.t.Helper()
 	must(r.t, c.Close())
@@ -257,6 +269,12 @@ func (r *rig) lose(c *client, id string) {
 			info := r.sessionAt(admin, id)
 			return !info.Connected && (!info.Persistent || !info.DisconnectedAt.IsZero())
 		})
+	}
+	// A status passes through every node's loop. So the first sends the client's unbinding on
+	// its way, and the one from the client's node follows that to its queues.
+	for _, admin := range append(admins, r.admin) {
+		_, err := admin.Status()
+		must(r.t, err)
 	}
 }
 

@@ -48,7 +48,13 @@ func runContract(t *testing.T, d *redistest.Deployment) {
 func TestContract(t *testing.T) {
 	t.Parallel()
 	t.Run("standalone", func(t *testing.T) { spooltest.Run(t, store) })
-	t.Run("sentinel", func(t *testing.T) { runContract(t, redistest.StartSentinel(t, 1)) })
+	t.Run("sentinel", func(t *testing.T) {
+		d := redistest.StartSentinel(t, 1)
+		for _, sentinel := range d.Sentinels {
+			sentinel.Must("SENTINEL", "SET", "main", "down-after-milliseconds", redistest.Patient)
+		}
+		runContract(t, d)
+	})
 	t.Run("cluster", func(t *testing.T) { runContract(t, redistest.StartCluster(t, 0)) })
 }
 

@@ -18,6 +18,9 @@ import (
 // failAfter is the milliseconds of silence after which a primary is replaced.
 const failAfter = "1500"
 
+// Patient takes its place where no failover is wanted, so that busy cores do not pass for a failure.
+const Patient = "30000"
+
 // Deployment is some servers that make one Redis. Its methods, like those of
 // a [Server], are for the test's own goroutine.
 type Deployment struct {
@@ -104,6 +107,9 @@ func StartSentinel(t testing.TB, replicas int, args ...string) *Deployment {
 func StartCluster(t testing.TB, replicas int, args ...string) *Deployment {
 	t.Helper()
 	const slots = 16384
+	if replicas == 0 {
+		args = append([]string{"--cluster-node-timeout", Patient}, args...)
+	}
 	d := &Deployment{t: t, primaries: 3}
 	var addrs []string
 	for i := range d.primaries * (1 + replicas) {

@@ -49,15 +49,11 @@ func start(t testing.TB, args []string) *Server {
 	t.Helper()
 	s := &Server{t: t, program: spooltest.Need(t, cmp.Or(os.Getenv("SLUICE_TEST_REDIS"), "redis-server")), dir: t.TempDir(), args: args}
 	t.Cleanup(s.Kill)
-	// Another process may take the port before Redis binds it.
-	for range 3 {
-		s.port, s.busPort = FreePort(t), FreePort(t)
-		if s.launch() {
-			return s
-		}
+	s.port, s.busPort = FreePort(t), FreePort(t)
+	if !s.launch() {
+		t.Fatalf("redis-server did not start:\n%s", s.output())
 	}
-	t.Fatalf("redis-server did not start:\n%s", s.output())
-	return nil
+	return s
 }
 
 // Addr is the server's host and port.
@@ -174,17 +170,9 @@ func (s *Server) output() []byte {
 	return text
 }
 
-// FreePort returns a port on loopback that was free just now.
-func FreePort(t testing.TB) string {
-	t.Helper()
-	listener := listen(t)
-	defer listener.Close()
-	return portOf(listener.Addr().String())
-}
-
 func listen(t testing.TB) net.Listener {
 	t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: loopback[:]})
 	spooltest.Must(t, err)
 	return listener
 }
