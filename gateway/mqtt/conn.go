@@ -110,17 +110,31 @@ type burst struct {
 
 var bursts = sync.Pool{New: func() any { return new(burst) }}
 
-// read serves a connection from its CONNACK to its end.
+// read serves a connection from its CONNACK to its end. One that is not busy goes on in
+// a new goroutine after each burst, since waiting takes half the stack that handling does.
 func (c *conn) read() {
-	var err error
-	for err == nil {
-		if err = c.handleArrived(); err == nil {
-			c.awaitRoom()
-			c.awaitRest()
-			err = c.fill()
+	for busy := true; busy; {
+		c.awaitRoom()
+		c.awaitRest()
+		err := c.fill()
+		if err == nil {
+			busy, err = c.handleArrived()
+		}
+		if err != nil {
+			c.close(err)
+			return
 		}
 	}
-	c.close(err)
+	go c.read()
+}
+
+// beginReading handles what came with the CONNECT.
+func (c *conn) beginReading() {
+	if _, err := c.handleArrived(); err != nil {
+		c.close(err)
+		return
+	}
+	go c.read()
 }
 
 func (c *conn) fill() error {
@@ -137,12 +151,14 @@ func (c *conn) fill() error {
 	return errors.Join(errLost, err)
 }
 
-func (c *conn) handleArrived() error {
+// handleArrived reports whether more is likely to follow soon.
+func (c *conn) handleArrived() (busy bool, _ error) {
 	f, ok, err := c.framer.next()
 	if !ok {
-		return err
+		return true, err
 	}
 	c.arrived()
+	busy = !c.roused && f.first>>4 < packets.Subscribe
 	if f.first>>4 == packets.Subscribe {
 		c.server.subscribing.Add(1)
 		defer c.server.subscribing.Add(-1)
@@ -165,7 +181,7 @@ func (c *conn) handleArrived() error {
 	}
 	b.packet = packets.Packet{}
 	bursts.Put(b)
-	return err
+	return busy, err
 }
 
 func (c *conn) handle(b *burst) error {
@@ -180,10 +196,7 @@ func (c *conn) handle(b *burst) error {
 		if err := c.submit(b); err != nil {
 			return err
 		}
-		// It runs deep, and an idle connection would keep the stack that it grew.
-		outcome := make(chan error)
-		go func() { outcome <- c.handleFilters(pk) }()
-		return <-outcome
+		return c.handleFilters(pk)
 	case packets.Pingreq:
 		*pk = packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Pingresp}}
 		c.answer(pk, (*packets.Packet).PingrespEncode, nil)

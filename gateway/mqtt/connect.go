@@ -45,7 +45,7 @@ func (c *conn) greet() {
 		err = c.connect(pk)
 	}
 	if err == nil {
-		go c.read() // on a new stack, since this one has grown
+		c.beginReading()
 		return
 	}
 	if errors.Is(err, errLost) {

@@ -2,24 +2,35 @@ package serve
 
 import (
 	"runtime"
+	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
-// ballastBytes counts as heap and is never written. Go collects when the heap
-// has doubled, and a broker that keeps up holds almost nothing, so without it
-// there would be dozens of collections a second. Raising GOGC would do the
-// same, but would also multiply a heap that has just grown large.
-const ballastBytes = 32 << 20
+// Go collects when the heap has doubled. That is too often for a busy broker, which holds
+// almost nothing or else a large catalogue that is slow to mark. So the heap may grow by what
+// is allocated in restTime, up to leastRoom or roomPerScanned times what a collection must scan.
+const (
+	restTime       = 3 * time.Second
+	leastRoom      = 32 << 20
+	roomPerScanned = 4
+)
 
-// keepBallast holds the ballast while the heap is small, and looks again after every collection.
-func keepBallast(ballast []byte) {
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
+// pace is the time and the bytes allocated at one collection.
+type pace struct {
+	at        time.Time
+	allocated float64
+}
+
+// paceCollections sets the heap's room, and does so again after every collection.
+func paceCollections(last pace) {
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	metrics.Read(samples)
-	switch live := int(samples[0].Value.Uint64()+samples[1].Value.Uint64()) - len(ballast); {
-	case live > ballastBytes*3/4:
-		ballast = nil
-	case live < ballastBytes/2 && ballast == nil:
-		ballast = make([]byte, ballastBytes)
-	}
-	runtime.AddCleanup(new(*byte), keepBallast, ballast)
+	bytes := func(i int) float64 { return float64(samples[i].Value.Uint64()) }
+	now, live, scanned := pace{time.Now(), bytes(0)}, bytes(1)+bytes(2), bytes(3)
+	wanted := (now.allocated - last.allocated) * float64(restTime) / float64(now.at.Sub(last.at)+1)
+	room := min(wanted, max(leastRoom, roomPerScanned*scanned))
+	const leastHeap = 4 << 20 // which the runtime multiplies too
+	debug.SetGCPercent(int(100 * max(room/max(live, leastHeap), 1)))
+	runtime.AddCleanup(new(*byte), paceCollections, now)
 }

@@ -74,7 +74,9 @@ func (s *server) run(ctx context.Context) (err error) {
 	if s.config, err = s.load(); err != nil {
 		return err
 	}
-	keepBallast(nil)
+	if os.Getenv("GOGC") == "" {
+		paceCollections(pace{at: time.Now()})
+	}
 	s.logLevel.Set(s.config.LogLevel)
 	s.telemetry, err = observability.Start(ctx, observability.Options{
 		Log: observability.NewLogHandler(os.Stderr, s.config.LogFormat, &s.logLevel), Version: s.version, Instance: s.config.NodeName,
