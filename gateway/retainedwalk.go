@@ -19,6 +19,18 @@ type page struct {
 	enqueued int64
 }
 
+// beginWalk has a subscription owed what is retained now.
+func (c *Client) beginWalk(sub *subscription) {
+	set := c.session.tenant.retained
+	if !set.MayMatch(sub.filter) {
+		return
+	}
+	if sub.replay == nil {
+		c.replays = append(c.replays, sub)
+	}
+	sub.replay = set.Walk(sub.filter, "")
+}
+
 // startReplays sends the retained messages that subscriptions are owed. The
 // first go at once, so that they come before anything published afterwards.
 func (c *Client) startReplays() error {

@@ -51,6 +51,9 @@ type Subscription struct {
 	Selector string
 	// Err is the refusal. If it is set beforehand, the request is skipped.
 	Err error
+
+	// owed says that it is to be sent the retained messages.
+	owed bool
 }
 
 // subscription is one of a session's. Publishers read its session and terms;
@@ -201,8 +204,8 @@ func (c *Client) awaitOtherNodes(requests []Subscription) error {
 		}
 	}
 	for _, r := range requests {
-		if sub := s.subscriptions[r.Filter]; sub != nil && sub.replay != nil && r.Err == nil {
-			sub.replay = s.tenant.retained.Walk(sub.filter, sub.replay.From)
+		if r.owed {
+			c.beginWalk(s.subscriptions[r.Filter])
 		}
 	}
 	return nil
@@ -240,11 +243,8 @@ func (c *Client) subscribe(r *Subscription) ([]shard.Record, error) {
 		b.remember(sub)
 	}
 	// The walk starts after the subscription does, so that no message falls between them.
-	if (r.Retained == RetainedAlways || r.Retained == RetainedIfNew && !existed) && (s.tenant.retained.Len() > 0 || !b.node.Alone()) {
-		if sub.replay == nil {
-			c.replays = append(c.replays, sub)
-		}
-		sub.replay = s.tenant.retained.Walk(sub.filter, "")
+	if r.owed = r.Retained == RetainedAlways || r.Retained == RetainedIfNew && !existed; r.owed {
+		c.beginWalk(sub)
 	}
 	return sub.records(), nil
 }

@@ -20,7 +20,6 @@ type balancer struct {
 }
 
 func (n *Node) keepBalance() {
-	const retryPause = 20 * time.Millisecond
 	for wait := time.Duration(0); n.pause(wait, n.balanceNow); {
 		wait = time.Hour
 		switch err := n.balance(); {

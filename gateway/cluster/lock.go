@@ -55,8 +55,7 @@ func (n *Node) Lock(name string) (unlock func(), _ error) {
 		l.claimed = false
 		l.turn.Unlock()
 	}
-	const longestPause = 20 * time.Millisecond
-	for pause := time.Millisecond; ; pause = min(2*pause, longestPause) {
+	for pause := time.Millisecond; ; pause = min(2*pause, retryPause) {
 		n.claim(l, true)
 		rivals, err := n.claims.AtPeers(name)
 		if err == nil && !slices.Contains(rivals, true) {

@@ -30,6 +30,8 @@ const (
 	DefaultTimeout = 2 * time.Second
 	// beatsPerTimeout is how often a node renews its place within the timeout.
 	beatsPerTimeout = 8
+	// retryPause is about how long a node waits to try again for what another holds.
+	retryPause = 20 * time.Millisecond
 )
 
 var errClosed = errors.New("the node has stopped")

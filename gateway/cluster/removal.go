@@ -2,9 +2,14 @@ package cluster
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool"
 )
 
 // Nodes learn of an eviction each at its own beat, and until then would act on
@@ -32,6 +37,9 @@ func (n *Node) remove(p *Peer) {
 		calls.Go(func() { _, _ = n.shutOut.at(context.Background(), other, p.id) })
 	}
 	calls.Wait()
+	if err := n.fence(p); err != nil {
+		n.Engine.End(fmt.Errorf("fencing a node that has left: %w", err))
+	}
 	if n.catchUp(shard.Every) != nil {
 		return
 	}
@@ -43,4 +51,26 @@ func (n *Node) remove(p *Peer) {
 	n.options.Host.Lost(p)
 	close(p.gone)
 	n.options.Log.Info("a node has left", "node", p.name)
+}
+
+// fence returns once somebody has leased each shard that a peer held. Until then a commit of its could still land.
+func (n *Node) fence(p *Peer) error {
+	for {
+		n.mu.Lock()
+		held := p.status.Holds
+		n.mu.Unlock()
+		if held == 0 {
+			return nil
+		}
+		err := n.Engine.Patiently(func(ctx context.Context) error {
+			leases, err := n.store.Acquire(ctx, slices.Collect(held.All()), n.options.Timeout)
+			if err != nil {
+				return err
+			}
+			return n.store.Release(ctx, leases)
+		})
+		if !errors.Is(err, spool.ErrHeld) || !n.pause(rand.N(retryPause), nil) {
+			return err
+		}
+	}
 }

@@ -17,10 +17,7 @@ import (
 // A publish for several nodes is tried at each, which reserves its room. Only
 // if none refuses is it stored, so that a refusal leaves it nowhere. Nothing
 // waits while it holds a reservation: a publisher that must wait tries again.
-const (
-	mostTried  = 1024
-	retryPause = 20 * time.Millisecond
-)
+const mostTried = 1024
 
 // job is a publish on its way through a split.
 type job struct {

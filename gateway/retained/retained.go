@@ -220,6 +220,18 @@ type Cursor struct {
 	version uint64
 }
 
+// MayMatch is false only if a walk would find nothing.
+func (s *Set) MayMatch(filter topics.Filter) (may bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	prefix := filter.Prefix()
+	s.entries.Ascend(entry{topic: prefix}, func(e entry) bool {
+		may = e.topic == prefix || !filter.Literal() && strings.HasPrefix(e.topic, prefix)
+		return false
+	})
+	return may
+}
+
 // Walk makes a cursor.
 func (s *Set) Walk(filter topics.Filter, from string) *Cursor {
 	s.mu.RLock()
