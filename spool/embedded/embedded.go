@@ -51,18 +51,41 @@ func Open(dir string, durability spool.Durability, log *slog.Logger) (*Spool, er
 		return nil, err
 	}
 	s := &Spool{dir: dir, lock: lock, log: log}
-	if s.db, err = openOrExit(dir, options(lock, durability == spool.Relaxed, log)); err != nil {
-		return nil, errors.Join(fmt.Errorf(
-			"cannot open the data folder %s: %w; check its permissions and free space, or give another with --data",
-			dir, err), lock.Close())
+	relaxed := durability == spool.Relaxed
+	if err := s.start(options(lock, relaxed, log), relaxed); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return s, nil
+}
+
+func (s *Spool) start(o *pebble.Options, relaxed bool) (err error) {
+	s.db, err = openOrExit(s.dir, o)
+	if relaxed && isGap(err) {
+		if err = s.cutAtGap(); err == nil {
+			s.db, err = openOrExit(s.dir, o)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot open the data folder %s: %w; %s", s.dir, err, remedy(err, relaxed))
 	}
 	if err := errors.Join(s.checkFormat(), s.loadCommits()); err != nil {
-		return nil, errors.Join(err, s.db.Close(), lock.Close())
+		return errors.Join(err, s.db.Close())
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.upkeep.Go(func() { s.reclaimSpace(ctx) })
-	return s, nil
+	return nil
+}
+
+func remedy(err error, relaxed bool) string {
+	switch {
+	case isGap(err) && !relaxed:
+		return "if it lost power under --durability relaxed, start once with that, which gives up the commits after the gap; " +
+			"otherwise it is damaged, so restore a backup into another folder"
+	case pebble.IsCorruptionError(err):
+		return "it is damaged, so restore a backup into another folder"
+	}
+	return "check its permissions and free space, or give another with --data"
 }
 
 func lockFolder(dir string) (*pebble.Lock, error) {

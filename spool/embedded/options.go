@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/time/rate"
 )
 
 // options tunes Pebble for a queue: most blocks are erased before they leave
@@ -22,6 +24,7 @@ func options(lock *pebble.Lock, relaxed bool, log *slog.Logger) *pebble.Options 
 		FS:                 walFS{FS: vfs.Default, relaxed: relaxed},
 		Lock:               lock,
 		Logger:             logger{log},
+		EventListener:      &pebble.EventListener{BackgroundError: paceRetries(log)},
 		// The memtables count against the cache.
 		CacheSize:                   64 << 20,
 		MemTableSize:                16 << 20,
@@ -55,12 +58,28 @@ func options(lock *pebble.Lock, relaxed bool, log *slog.Logger) *pebble.Options 
 func openOrExit(dir string, o *pebble.Options) (*pebble.DB, error) {
 	var opened atomic.Bool
 	defer opened.Store(true)
-	o.EventListener = &pebble.EventListener{FlushEnd: func(flush pebble.FlushInfo) {
+	o.EventListener.FlushEnd = func(flush pebble.FlushInfo) {
 		if _, failed := errors.AsType[*fs.PathError](flush.Err); failed && !opened.Load() {
 			o.Logger.Fatalf("%v", flush.Err)
 		}
-	}}
+	}
 	return pebble.Open(dir, o)
+}
+
+// retryPause follows a failed flush or compaction. Pebble may hold its lock
+// meanwhile, which reads and most commits do not need.
+const retryPause = 100 * time.Millisecond
+
+// paceRetries handles a failed flush or compaction, which Pebble repeats at
+// once and for ever. On a full disk that would take a core and flood the log.
+func paceRetries(log *slog.Logger) func(error) {
+	seldom := rate.Sometimes{Interval: 10 * time.Second}
+	return func(err error) {
+		seldom.Do(func() {
+			log.Error("cannot write the data folder's files, and will keep trying; check the disk and its free space", "error", err)
+		})
+		time.Sleep(retryPause)
+	}
 }
 
 // logger passes on Pebble's errors and drops its routine reports.

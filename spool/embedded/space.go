@@ -118,13 +118,27 @@ func (s *Spool) reclaimSpace(ctx context.Context) {
 		busy := m.Flush.Count != flushes
 		var err error
 		if !busy && m.WAL.Size >= worthReclaiming && s.garbage.unflushed.Swap(false) {
-			err = s.db.Flush()
+			err = s.flush(ctx)
 		}
 		if err = errors.Join(err, s.compact(ctx, s.garbage.take(), busy)); err != nil && ctx.Err() == nil {
 			s.log.Error("cannot reclaim space in the data folder", "error", err)
 		}
 		flushes = s.db.Metrics().Flush.Count
 		rest = min(max(reclaimEvery, restFactor*time.Since(began)), longestRest)
+	}
+}
+
+// flush waits no longer than ctx, since a flush that fails is repeated until it succeeds.
+func (s *Spool) flush(ctx context.Context) error {
+	flushed, err := s.db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
