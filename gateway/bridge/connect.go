@@ -123,6 +123,9 @@ func (b *bridge) greet(ctx context.Context, level byte) (*link, error) {
 		l.fail(err)
 		return nil, l.err()
 	}
+	if !l.resumed { // even if this connection is not used, since the next will resume its empty session
+		b.subscribed.Store(false)
+	}
 	if len(b.Mirrors) > 0 && l.site == "" {
 		l.close(false)
 		return nil, fmt.Errorf("%s is not a Sluice, and only a Sluice keeps a standby", b.Plan.URL)
