@@ -185,7 +185,7 @@ func TestUsersTextCannotDriveTheTerminal(t *testing.T) {
 	t.Parallel()
 	c := cli{b: startBroker(t, embeddedSpool)}
 	const hostile = "a\x1b[2J\r\t\u009b\u202eb"
-	text := c.ok("queue", "create", "q", "-s", hostile) + c.ok("publish", hostile, hostile)
+	text := c.ok("queue", "create", "q", "-s", hostile, "-s", "a\u202eb") + c.ok("publish", "a\u202eb", hostile)
 	for _, args := range [][]string{{"queue", "list"}, {"queue", "show", "q"}, {"queue", "browse", "q"}, {"queue", "browse", "q", "--json"}} {
 		text += c.ok(args...)
 	}

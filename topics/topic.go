@@ -17,7 +17,7 @@ func ValidateTopic(topic string) error {
 	plain := topic != "" && len(topic) <= maxBytes
 	for i := 0; plain && i < len(topic); i++ {
 		c := topic[i]
-		plain = c < utf8.RuneSelf && c != 0 && c != '+' && c != '#'
+		plain = c >= ' ' && c <= '~' && c != '+' && c != '#'
 	}
 	if plain {
 		return nil
@@ -27,6 +27,9 @@ func ValidateTopic(topic string) error {
 	}
 	if strings.ContainsAny(topic, "+#") {
 		return fmt.Errorf("the topic %.100q holds + or #, which only a filter may", topic)
+	}
+	if !IsText(topic) {
+		return fmt.Errorf("the topic %.100q holds a control character or a non-character, which MQTT clients may refuse", topic)
 	}
 	return nil
 }

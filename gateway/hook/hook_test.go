@@ -76,7 +76,7 @@ func TestValuesStayInOneLevel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		value := everyValue(rapid.StringOf(rapid.RuneFrom([]rune("$/+#%\x00\uffffé"))).Draw(t, "start") + string(rapid.SliceOf(rapid.Byte()).Draw(t, "rest")))
 		topic := h.Topic.Topic(value)
-		if topics.ValidateTopic(topic) != nil || !IsText(topic) || topic[0] == '$' || strings.Count(topic, "/") != 2 || !IsText(h.Key.Key(value)) {
+		if topics.ValidateTopic(topic) != nil || !topics.IsText(topic) || topic[0] == '$' || strings.Count(topic, "/") != 2 || !topics.IsText(h.Key.Key(value)) {
 			t.Fatalf("%q gives the topic %q", value, topic)
 		}
 	})

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"net/textproto"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
@@ -69,7 +68,7 @@ func (s *Spec) parseTemplate(field, text string) (t Template, err error) {
 	if len(text) > maxTemplate || strings.Count(text, "{") > maxValues {
 		return nil, message.BadField(field, "the limits are %d bytes and %d values", maxTemplate, maxValues)
 	}
-	if !IsText(text) {
+	if !topics.IsText(text) {
 		return nil, message.BadField(field, "it holds a control character or is not UTF-8")
 	}
 	for text != "" {
@@ -176,7 +175,7 @@ func appendEscaped(text []byte, value, reserved string) []byte {
 	}
 	for value != "" {
 		r, size := utf8.DecodeRuneInString(value)
-		if size == 1 && r == utf8.RuneError || unfit(r) || strings.ContainsRune(reserved, r) || r == '$' && len(text) == 0 && reserved != "" {
+		if size == 1 && r == utf8.RuneError || topics.Unfit(r) || strings.ContainsRune(reserved, r) || r == '$' && len(text) == 0 && reserved != "" {
 			for _, c := range []byte(value[:size]) {
 				text = append(text, '%', digits[c>>4], digits[c&15])
 			}
@@ -188,24 +187,9 @@ func appendEscaped(text []byte, value, reserved string) []byte {
 	return text
 }
 
-// unfit reports a character for which an MQTT client may close its connection [MQTT-1.5.4].
-func unfit(r rune) bool {
-	return unicode.IsControl(r) || r >= 0xFDD0 && r <= 0xFDEF || r&0xFFFE == 0xFFFE
-}
-
-// IsText reports whether every MQTT client takes text as a string.
-func IsText(text string) bool {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' {
-			return utf8.ValidString(text) && !strings.ContainsFunc(text, unfit)
-		}
-	}
-	return true
-}
-
-// AsText percent-encodes whatever keeps text from being [IsText].
+// AsText percent-encodes whatever keeps text from being [topics.IsText].
 func AsText(text string) string {
-	if IsText(text) {
+	if topics.IsText(text) {
 		return text
 	}
 	return string(appendEscaped(nil, text, ""))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 )
@@ -226,6 +227,8 @@ func decodeConnect(pk *packets.Packet, body []byte) error {
 		return malformed("the reserved connect flag is set")
 	case c.WillQos > 2, !c.WillFlag && (c.WillQos > 0 || c.WillRetain): // [MQTT-3.1.2-11] [MQTT-3.1.2-12] [MQTT-3.1.2-13]
 		return malformed("the will's flags are not allowed")
+	case !utf8.Valid(c.Username), bytes.IndexByte(c.Username, 0) >= 0: // [MQTT-3.1.3-12]
+		return malformed("the user name is not UTF-8 without NUL")
 	case version == 4 && c.PasswordFlag && !c.UsernameFlag:
 		return malformed("a password needs a user name")
 	}

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/topics"
 )
 
 // What two Sluices say to each other over a bridge.
@@ -35,9 +37,17 @@ func AppendUser[T string | []byte](b []byte, name string, value T) []byte {
 }
 
 // WellFormed makes text fit to be an MQTT string [MQTT-1.5.4-1] [MQTT-1.5.4-2].
-// What was published over HTTP may not be.
+// What came over HTTP or a bridge may not be.
 func WellFormed(text string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+	if topics.IsText(text) {
+		return text
+	}
+	return strings.Map(func(r rune) rune {
+		if topics.Unfit(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
 }
 
 // SecondsLeft is the Message Expiry Interval between two times in Unix nanoseconds. It is at least 1.
@@ -82,13 +92,17 @@ func appendAny(b []byte, text string, fits *bool) []byte {
 	return AppendText(b, text)
 }
 
-// Set gives m the properties of a publish. It returns the first fault in one
-// that has a meaning, and keeps such a property as plain text.
+// Set gives m the properties of a publish. It returns the first fault in one,
+// and keeps such a property as plain text.
 func Set(m *message.Message, p *packets.Properties) (fault error) {
 	m.Text, m.TTL = p.PayloadFormat == 1, time.Duration(p.MessageExpiryInterval)*time.Second
 	m.ContentType, m.ResponseTopic, m.CorrelationData = p.ContentType, p.ResponseTopic, p.CorrelationData
 	m.Properties = slices.Grow(m.Properties, len(p.User))
+	fault = checkTexts(p.ContentType, p.ResponseTopic)
 	for _, property := range p.User {
+		if fault == nil {
+			fault = checkTexts(property.Key, property.Val)
+		}
 		transient := m.Transient
 		if err := m.AddProperty(property.Key, property.Val); err != nil {
 			m.Properties, m.Transient = append(m.Properties, message.Property{Name: property.Key, Value: property.Val}), transient
@@ -96,6 +110,16 @@ func Set(m *message.Message, p *packets.Properties) (fault error) {
 		}
 	}
 	return fault
+}
+
+// checkTexts refuses what could not be passed on unaltered [MQTT-3.3.2-17].
+func checkTexts(texts ...string) error {
+	for _, text := range texts {
+		if !topics.IsText(text) {
+			return message.Errorf(message.Invalid, "the property text %.40q holds a control character or a non-character, which MQTT clients may refuse", text)
+		}
+	}
+	return nil
 }
 
 // User returns the value of the first user property with a name, or "".
