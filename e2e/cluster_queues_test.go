@@ -134,9 +134,11 @@ func blockAcrossNodes(t *testing.T, a, b, c *broker) {
 	a.api().putQueue(tight, `{"subscriptions": ["block/#"], "max_messages": 10, "overflow": "block"}`)
 	a.api().putQueue(roomy, `{"subscriptions": ["block/#"]}`)
 	p := a.dial5().Connect("blocked")
+	var burst []*mqtttest.Packet
 	for _, payload := range counting(0, 12) {
-		p.Send(p.Message("block/x", payload, 1))
+		burst = append(burst, p.Message("block/x", payload, 1))
 	}
+	p.Send(burst...) // In one write, so that the last two are held by the time that the others are answered.
 	for range 10 {
 		expectCode(t, "a publish that fits", p.Expect(packets.Puback).ReasonCode, 0)
 	}

@@ -34,7 +34,7 @@ type browser struct {
 func openConsole(t testing.TB, address string, expectedRefusals ...string) *browser {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(spooltest.Need(t, "chromium")), chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
+		chromedp.ExecPath(spooltest.Need(t, "chromium")), chromedp.WindowSize(1280, 900), chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		// No name resolves, so the browser reaches nothing but the broker.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),

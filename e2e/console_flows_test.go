@@ -181,6 +181,7 @@ func consoleReplays(b *browser, a api) {
 	b.fill("from", second.ID)
 	b.confirm("Replay kept?", "Replaying 1 message.")
 	b.see(".card", "1 of 1 to go")
+	b.visit("#/") // or the page's next refresh finds no queue
 	a.ok("DELETE", "/v1/queues/kept?force=true", "")
 }
 

@@ -117,12 +117,8 @@ func TestJWTs(t *testing.T) {
 		if answer := b.api().ok("POST", "/v1/queues/own/receive", "", bearer(good)); !strings.Contains(answer.body, "kept") {
 			t.Errorf("the subject's own queue gave %s", answer.body)
 		}
-		brief := key.sign(jwt.MapClaims{"exp": time.Now().Unix() + 3})
-		resumed := b.dial5().Connect("c", session(brief)...)
-		b.api().ok("GET", "/v1/queues", "", bearer(brief))
-		resumed.Consume("kept")
-		b.adminCLI().expect(resumed.ExpectEnd(0x87), "expired")
-		b.api().do("GET", "/v1/queues", "", bearer(brief)).expect(401)
+		b.dial5().Connect("c", session(key.sign(nil))...).Consume("kept")
+		b.expectExpiry(func(life time.Duration) string { return key.sign(jwt.MapClaims{"exp": time.Now().Add(life).Unix()}) })
 
 		next := newSigner(t, "two")
 		rewriteFile(t, path, next.jwks())

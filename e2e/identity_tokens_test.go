@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
 )
@@ -63,6 +64,26 @@ func (b *broker) expectUnlogged(secrets ...string) {
 	}
 }
 
+// expectExpiry requires that a brief token works on both protocols until it expires, and then on neither.
+func (b *broker) expectExpiry(issue func(life time.Duration) string) (token string) {
+	b.t.Helper()
+	for life := 2 * time.Second; ; life *= 2 {
+		began := time.Now()
+		token = issue(life)
+		c := b.dial5()
+		code, status := c.Try("brief", mqtttest.Login("", token)), b.api().do("GET", "/v1/queues", "", bearer(token)).status
+		if code == 0 && status == 200 {
+			b.adminCLI().expect(c.ExpectEnd(0x87), "expired")
+			b.api().do("GET", "/v1/queues", "", bearer(token)).expect(401)
+			return token
+		}
+		// Only a machine that took the token's whole life, which may be rounded down, gets a longer one.
+		if time.Since(began) < life-time.Second {
+			b.t.Fatalf("a token with time left got the code %#x and the status %d", code, status)
+		}
+	}
+}
+
 func TestTokens(t *testing.T) {
 	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, admin := startClosed(t, kind)
@@ -90,9 +111,9 @@ func TestTokens(t *testing.T) {
 		stays.Publish("b", "the token follows its user's rights", 1)
 		expectCode(t, "a right that is gone", stays.Offer("a/b", "", 1), 0x87)
 
-		brief := commands.json("user", "token", "app", "--expires-in", "2s").Get("token").Str
-		commands.expect(b.dial5().Connect("brief", mqtttest.Login("", brief)).ExpectEnd(0x87), "expired")
-		b.api().do("GET", "/v1/queues", "", bearer(brief)).expect(401)
+		brief := b.expectExpiry(func(life time.Duration) string {
+			return commands.json("user", "token", "app", "--expires-in", life.String()).Get("token").Str
+		})
 
 		admin.ok("DELETE", "/v1/users/app", "")
 		stays.ExpectEnd(0x87)
@@ -107,14 +128,21 @@ func TestTokens(t *testing.T) {
 func TestEveryChangeIsAuditedOnce(t *testing.T) {
 	everyKind(t, func(t *testing.T, kind spoolKind) {
 		b, admin := startClosed(t, kind)
-		want := []string{"sluice:config user.create admin"}
+		var want []string
+		// Waiting for each line keeps those of several nodes in order.
+		expect := func(line string) {
+			t.Helper()
+			want = append(want, line)
+			b.awaitAudit(line)
+		}
+		expect("sluice:config user.create admin")
 		do := func(method, path, body, line string) (answer struct{ ID string }) {
 			t.Helper()
 			if r := admin.ok(method, path, body); r.body != "" {
 				r.decode(&answer)
 			}
 			if line != "" {
-				want = append(want, "admin 127.0.0.1 "+line)
+				expect("admin 127.0.0.1 " + line)
 			}
 			return answer
 		}
@@ -136,9 +164,9 @@ func TestEveryChangeIsAuditedOnce(t *testing.T) {
 		b.as("u", "second-secret").do("PUT", "/v1/queues/q", "").expect(403)
 		b.api().do("GET", "/v1/queues", "").expect(401)
 		b.as("u", "first-secret").do("GET", "/v1/queues", "").expect(401)
-		want = append(want, "u 127.0.0.1 login.fail http")
+		expect("u 127.0.0.1 login.fail http")
 		do("DELETE", "/v1/users/u", "", "user.delete u")
-		if b.awaitAudit(want[len(want)-1]); !slices.Equal(b.audits(), want) {
+		if !slices.Equal(b.audits(), want) {
 			t.Errorf("got:\n%s\nwant:\n%s", strings.Join(b.audits(), "\n"), strings.Join(want, "\n"))
 		}
 		b.expectUnlogged("-secret", "pbkdf2")

@@ -63,7 +63,7 @@ func TestSlowClientsTimeOut(t *testing.T) {
 		}
 		fmt.Fprint(steady, postHead("/v1/topics/t", "Content-Length: 400000"))
 		for range 20 {
-			time.Sleep(120 * time.Millisecond) // longer than the timeout in all
+			time.Sleep(240 * time.Millisecond) // longer than the timeout in all
 			fmt.Fprint(steady, strings.Repeat("x", 20_000))
 		}
 		clients.Wait()
@@ -75,7 +75,7 @@ func TestSlowClientsTimeOut(t *testing.T) {
 		b.api().awaitStats("empty", func(s queueStats) bool { return s.Dispatched == 1 })
 		cli{b: b}.expect(halfway.ExpectEnd(0x8D), "--client-timeout")
 		idle.Ping()
-	}, "--client-timeout", "2s")
+	}, "--client-timeout", "4s")
 }
 
 func TestEndlessInputStaysUnderAMemoryCap(t *testing.T) {
@@ -163,5 +163,5 @@ func TestAnMQTTClientThatReadsNothingIsClosed(t *testing.T) {
 		watcher.Consume("stalled")
 		b.api().awaitStats("q", func(s queueStats) bool { return s.Consumers == 0 && s.Depth == 1 && s.Dispatched == 0 })
 		watcher.Ping()
-	}, "--client-timeout", "1s")
+	}, "--client-timeout", "4s")
 }

@@ -231,6 +231,9 @@ func ackTimeoutPassesMessagesOn(s *scene) {
 	s.consume("stuck").freeze()
 	s.consume("standby")
 	s.publish("a", "0")
+	// What is open keeps its deadline, and the standby may take its time.
+	s.awaitStats(func(now queueStats) bool { return now.Dispatched+now.Dequeued > 0 })
+	s.api.ok("PATCH", "/v1/queues/"+s.name, `{"ack_timeout": "1h"}`)
 	s.seen.expect(s, s.id("standby"), "0")
 	if now := s.awaitStats(func(now queueStats) bool { return now.Depth == 0 }); now.Consumers != 1 || now.Redelivered != 1 {
 		s.Errorf("stats: %+v", now)
@@ -266,6 +269,7 @@ func refusedMeansNowhere(s *scene) {
 	s.api.putQueue(roomy, `{"subscriptions": ["`+s.name+`/#"]}`)
 	s.must(s.connect(party{id: s.id("watcher")}).subscribe(s.name + "/#"))
 	s.publish("a", kilobyte, kilobyte)
+	s.seen.expect(s, s.id("watcher"), kilobyte, kilobyte) // or the next publisher's node may overtake
 
 	publisher, answer := s.connect(party{id: s.id("late")}), make(chan error, 1)
 	go func() { answer <- publisher.send(s.name+"/a", "late"+kilobyte) }()

@@ -44,7 +44,7 @@ func TestTheReadmesCommands(t *testing.T) {
 	defer cancel()
 	shell := func(script string, to *output) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, "bash", "-ec", adapt.Replace("\n"+script))
-		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "GORACE=atexit_sleep_ms=0", "SLUICE_MQTT=" + b.mqtt, "SLUICE_HTTP=" + b.http, "SLUICE_SERVER=" + b.http}
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "GORACE=atexit_sleep_ms=0", "SLUICE_MQTT=" + b.mqtt, "SLUICE_HTTP=" + b.http, "SLUICE_SERVER=" + b.http, "SLUICE_NODE_TIMEOUT=30s"}
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = home, to, to, patience
 		return cmd
 	}

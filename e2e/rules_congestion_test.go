@@ -48,6 +48,7 @@ func TestBlockHoldsPublishersUntilThereIsRoom(t *testing.T) {
 		device.start("$queue/q", "held")
 		device.write(&packets.Pingreq{})
 		next[*packets.Pingresp](device)
+		device.subscribe("nothing") // Unlike a ping, this is answered after the publish has gone to its queue.
 
 		open := a.take("q", "c")
 		a.answer("q", "ack", open[0])

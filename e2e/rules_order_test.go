@@ -71,6 +71,7 @@ func TestMessagesExpireDeepInABacklog(t *testing.T) {
 	everyBroker(t, func(t *testing.T, b *broker) {
 		a := b.api()
 		a.putQueue("deep", `{}`)
+		a.putQueue("deep_dmq", `{"incoming": false}`) // until after the kill, which may repeat a move that is under way
 		a.putQueue("capped", `{"max_ttl": "1s", "dead_queue": "none"}`)
 		a.putQueue("floored", `{"min_ttl": "1h"}`)
 		a.putQueue("deaf", `{"respect_ttl": false}`)
@@ -81,6 +82,7 @@ func TestMessagesExpireDeepInABacklog(t *testing.T) {
 		a.postMany("deep", 3000, 1, `, "ttl": "1h"`)
 		a.fill("capped", "t", "no ttl")
 		b.restart()
+		a.ok("PATCH", "/v1/queues/deep_dmq", `{"incoming": true}`)
 
 		dead := expectPayloads(t, a.awaitDead("deep_dmq", 1), "brief")[0]
 		if dead.Dead.Reason != "expired" || dead.Properties["sluice-dead-from"] != "deep" || dead.ExpiresAt != "" {

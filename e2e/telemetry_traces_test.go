@@ -75,7 +75,8 @@ func TestOneTraceFollowsAMessageThroughARestartToItsDeathAndBack(t *testing.T) {
 
 		record := c.awaitRecord("a message moved to the dead message queue")
 		record.attributes.expect(t, "queue=q", "dead_queue=q_dmq", "reason=exhausted", "id="+published.ID)
-		if record.trace != trace || !strings.Contains(b.log(), "trace_id="+trace) {
+		b.awaitLog("trace_id=" + trace)
+		if record.trace != trace {
 			t.Errorf("the log lacks the trace id: %v", record)
 		}
 		b.stop()

@@ -85,7 +85,7 @@ func TestTenantsShareNothingThroughAKill(t *testing.T) {
 			a.ok("GET", "/v1/queues/in/messages", "").expectJSON("messages.#.payload", fmt.Sprintf(`["%s once","%[1]s event","%[1]s will"]`, user))
 			a.ok("POST", "/v1/queues/in_dmq/redrive", "").expectJSON("redriven", "1")
 			a.ok("GET", "/v1/queues/in/messages", "").expectJSON("messages.3.payload", user+" dead")
-			a.ok("GET", "/v1/clients", "").expectJSON("clients.#.id", `["member","session"]`, "clients.0.user", user)
+			a.awaitJSON("/v1/clients", "clients.#.[id,user]", fmt.Sprintf(`[["member",%q],["session",%[1]q]]`, user)) // a session ends after its will
 			for _, c := range []*mqtttest.Client{
 				b.rawClient("session", loginAs(user), mqtttest.Persistent), b.rawClient("member", loginAs(user), mqtttest.Persistent),
 				b.rawClient("new", loginAs(user)).Subscribe("#", 1),
