@@ -41,7 +41,8 @@ func (p *publisher) publish(end uint64) error {
 		if p.open == 0 {
 			r.awaitRoom()
 		}
-		stopping, now, first := r.stopping.Load(), r.clock(), p.next
+		// A run that was over before its publishers had a core would measure nothing.
+		stopping, now, first := r.stopping.Load() && r.sent.Load() > 0, r.clock(), p.next
 		for room := r.hasRoom(); p.open < window && p.next < end && (room && !stopping || p.next%r.versions != 0); {
 			p.add(now)
 		}
