@@ -156,12 +156,16 @@ func TestAnMQTTClientThatReadsNothingIsClosed(t *testing.T) {
 	// A balancer would read what this client leaves unread.
 	bothSpools(t, func(t *testing.T, b *broker) {
 		b.api().putQueue("q", "")
+		b.api().ok("POST", "/v1/queues/q/messages", strings.Repeat("x", 12<<20))
+		// Only now, since a busy machine could not keep the upload within it.
+		b.stop()
+		b.args = append(b.args, "--client-timeout", "1s")
+		b.start()
 		watcher := b.dial5().Connect("watcher").Subscribe("gone", 1)
 		// It has no keep-alive and the queue no ack_timeout, so nothing else would end it.
 		b.dial5().Connect("stalled", mqtttest.Will("gone", "stalled", 0)).Subscribe("$queue/q", 1)
-		b.api().ok("POST", "/v1/queues/q/messages", strings.Repeat("x", 12<<20))
 		watcher.Consume("stalled")
 		b.api().awaitStats("q", func(s queueStats) bool { return s.Consumers == 0 && s.Depth == 1 && s.Dispatched == 0 })
 		watcher.Ping()
-	}, "--client-timeout", "4s")
+	})
 }
