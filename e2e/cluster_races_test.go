@@ -31,14 +31,12 @@ func TestSessionExpiresWhileItsLastNodeWaitsForALostOne(t *testing.T) {
 
 func TestEvictedNodeUsesNoRightThatWasRemovedSince(t *testing.T) {
 	t.Parallel()
-	owner := newBroker(t, redisSpool, drowsy...)
-	owner.env = []string{"SLUICE_ADMIN_PASSWORD=secret"}
-	owner.start()
+	owner := startBroker(t, redisSpool, slices.Concat(drowsy, []string{"--config", writeFile(t, "sluice.yaml", opsAlone)})...)
 	proxy := redistest.StartProxy(t)
 	proxy.Target(owner.redis.Addr())
 	evictor, cutOff := owner.join("evictor"), owner.join("cut-off", "--redis", "redis://"+proxy.Addr())
-	eventually(t, "the shards to spread", func() bool { return len(owner.as("admin", "secret").ownShards()) == 22 })
-	admin, queue := evictor.as("admin", "secret"), owner.as("admin", "secret").nameHere("q%d")
+	eventually(t, "the shards to spread", func() bool { return len(owner.as("ops", "pw").ownShards()) == 22 })
+	admin, queue := evictor.as("ops", "pw"), owner.as("ops", "pw").nameHere("q%d")
 	admin.putQueue(queue, `{"subscriptions": ["t"]}`)
 	admin.ok("PUT", "/v1/users/meter", `{"password": "secret", "publish": ["t"]}`)
 	meter := cutOff.dial5().Connect("meter", mqtttest.Login("meter", "secret"))
@@ -74,25 +72,24 @@ func TestSharedSubscriptionKeepsItsBacklogWhenItIsReplaced(t *testing.T) {
 
 func TestNodeThatJoinsAgainAppliesItsFileOnlyToAnEmptySpool(t *testing.T) {
 	t.Parallel()
-	const ops = "users:\n  - {name: ops, password: secret, admin: true}\n"
-	older := startBroker(t, redisSpool, slices.Concat(brisk, []string{"--config", writeFile(t, "older.yaml", ops+"  - {name: former, password: secret}\n")})...)
-	older.join("newer", "--config", writeFile(t, "newer.yaml", ops)).stop()
+	older := startBroker(t, redisSpool, slices.Concat(brisk, []string{"--config", writeFile(t, "older.yaml", opsAlone+"  - {name: former, password: secret}\n")})...)
+	older.join("newer", "--config", writeFile(t, "newer.yaml", opsAlone)).stop()
 	rejoin := func(lose ...any) {
 		before := len(older.log())
 		older.redis.Must(lose...)
 		eventually(t, "the node to join again", func() bool { return strings.Contains(older.log()[before:], "the spool is back") })
 	}
 	rejoin("EVAL", "return redis.call('DEL', redis.call('KEYS', '*:#roster')[1])", 0)
-	older.as("ops", "secret").do("GET", "/v1/users/former", "").expect(404)
+	older.as("ops", "pw").do("GET", "/v1/users/former", "").expect(404)
 	rejoin("FLUSHALL")
-	older.as("ops", "secret").ok("GET", "/v1/users/former", "")
+	older.as("ops", "pw").ok("GET", "/v1/users/former", "")
 }
 
 func TestNodeWithNoFileKeepsDeclaredUsersThoughItStartsFirst(t *testing.T) {
 	t.Parallel()
-	declarer := startBroker(t, redisSpool, "--config", writeFile(t, "sluice.yaml", "users:\n  - {name: ops, password: secret, admin: true}\n"))
+	declarer := startBroker(t, redisSpool, "--config", writeFile(t, "sluice.yaml", opsAlone))
 	declarer.stop()
-	declarer.join("bare").as("ops", "secret").ok("GET", "/v1/users/ops", "")
+	declarer.join("bare").as("ops", "pw").ok("GET", "/v1/users/ops", "")
 }
 
 func TestLeapOfTheClockOfRedisEvictsNobody(t *testing.T) {

@@ -46,9 +46,8 @@ func TestConsoleCreatesPublishesBrowsesAndRedrives(t *testing.T) {
 	// A browser keeps its connections, and so its node.
 	eachSpool(t, func(t *testing.T, kind spoolKind) {
 		const password, topic = "pässwörd:1", "orders/" + consoleMarkup
-		server := newBroker(t, kind)
-		server.env = []string{"SLUICE_ADMIN_PASSWORD=" + password}
-		server.start()
+		users := fmt.Sprintf("users: [{name: admin, admin: true, password_hash: %q}]", cheapHash(t, password))
+		server := startBroker(t, kind, "--config", writeFile(t, "sluice.yaml", users))
 		admin := server.as("admin", password)
 		b := openConsole(t, server.url(), "401 /v1/tenants", "401 /v1/users/admin", "400 /v1/queues/orders")
 

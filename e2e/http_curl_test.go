@@ -52,9 +52,9 @@ func TestCurlDoesTheWholeJob(t *testing.T) {
 
 		b.restart()
 		expectJSON(t, curlAt(b, "200", "/v1/queues/orders"), "stats.[depth,dequeued]", "[0,3]")
-		curlAt(b, "201", "/v1/users/ops", "-X", "PUT", "-d", `{"password": "secret", "admin": true}`)
+		curlAt(b, "201", "/v1/users/ops", "-X", "PUT", "-d", `{"password_hash": "`+hashOfPW+`", "admin": true}`)
 		curlAt(b, "401", "/v1/queues/orders", "-X", "DELETE")
-		curlAt(b, "204", "/v1/queues/orders", "-X", "DELETE", "-u", "ops:secret")
+		curlAt(b, "204", "/v1/queues/orders", "-X", "DELETE", "-u", "ops:pw")
 	}, "--max-message-size", "3MB")
 }
 

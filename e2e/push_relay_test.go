@@ -10,8 +10,8 @@ func TestALargeEventComesInByWebhookAndLeavesByPush(t *testing.T) {
 	random := make([]byte, 25<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
 	event := string(random)
-	everyBroker(t, func(t *testing.T, b *broker) {
-		a, sink := b.api(), startPushSink(t, nil)
+	everyKind(t, func(t *testing.T, kind spoolKind) {
+		a, sink := startUnwatched(t, kind).api(), startPushSink(t, nil)
 		a.ok("PUT", "/v1/webhooks/gh", `{"verify": "github", "secret": "s", "topic": "out/gh"}`)
 		a.putPushQueue(sink.url(), `"secret": "`+pushSecret+`",`, "")
 		var stored struct{ ID string }

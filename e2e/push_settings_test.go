@@ -17,10 +17,8 @@ func expectNoSecret(t *testing.T, texts ...string) {
 
 func TestPushIsForAdminsAndKeepsItsSecrets(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, embeddedSpool, "--log-level", "debug")
-	b.env = []string{"SLUICE_ADMIN_PASSWORD=admin-password"}
-	b.start()
-	admin, owner := b.as("admin", "admin-password"), b.as("ann", "ann-password")
+	b, admin := startClosed(t, embeddedSpool, "--log-level", "debug")
+	owner := b.as("ann", "ann-password")
 	admin.ok("PUT", "/v1/users/ann", `{"password": "ann-password", "subscribe": ["#"], "create_queues": ["*"]}`)
 	sink := startPushSink(t, nil)
 	target := "http://hush:hush@" + sink.address + "/in?hush=1"

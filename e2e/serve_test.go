@@ -71,7 +71,8 @@ func TestSecondBrokerOnAFolderIsRefused(t *testing.T) {
 }
 
 func TestAdminPasswordEndsOpenMode(t *testing.T) {
-	everyBroker(t, func(_ *testing.T, b *broker) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
+		b := startUnwatched(t, kind)
 		b.api().putQueue("open", `{}`)
 		b.stop()
 		b.env = []string{"SLUICE_ADMIN_PASSWORD=first"}
@@ -127,22 +128,23 @@ func (b *broker) reload() (logged string) {
 
 func TestConfigFileAtStartAndOnHangup(t *testing.T) {
 	everyKind(t, func(t *testing.T, kind spoolKind) {
-		const ops = "users:\n  - {name: ops, password: \"${OPS}\", admin: true}\n"
+		const ops = opsAlone + "  - {name: app, password: \"${APP}\"}\n"
 		path := writeFile(t, "sluice.yaml", "max_message_size: 100\n"+ops+`  - {name: 17, password: 007}
 queues:
   - {name: first, subscriptions: ["a/#"], quota: 2MB}
   - {name: dropped}
 `)
 		b := newBroker(t, kind)
-		b.env = []string{"SLUICE_CONFIG=" + path, `OPS=a", b: [c`}
+		b.env = []string{"SLUICE_CONFIG=" + path, `APP=a", b: [c`}
 		b.start()
-		admin, meter := b.as("ops", `a", b: [c`), b.as("17", "007")
+		admin, app, meter := b.as("ops", "pw"), b.as("app", `a", b: [c`), b.as("17", "007")
+		app.ok("GET", "/v1/queues", "")
 		meter.ok("GET", "/v1/queues", "")
 		admin.do("POST", "/v1/topics/a", strings.Repeat("x", 101)).expect(http.StatusRequestEntityTooLarge)
 		admin.ok("POST", "/v1/topics/a", "kept")
 
 		rewriteFile(t, path, ops+"queues:\n  - name: second\n  - name: first\n    owner: nobody\n")
-		if logged := b.reload(); !strings.Contains(logged, "sluice.yaml:6: ") || !strings.Contains(logged, "nothing changed") {
+		if logged := b.reload(); !strings.Contains(logged, "sluice.yaml:7: ") || !strings.Contains(logged, "nothing changed") {
 			t.Errorf("a bad file gave: %s", logged)
 		}
 		meter.ok("GET", "/v1/queues", "")
@@ -153,6 +155,7 @@ queues:
 			t.Errorf("a good file gave: %s", logged)
 		}
 		meter.do("GET", "/v1/queues", "").expect(http.StatusUnauthorized)
+		app.ok("GET", "/v1/queues", "")
 		admin.ok("GET", "/v1/queues/second", "")
 		admin.ok("GET", "/v1/queues/dropped", "")
 		var first struct {

@@ -166,10 +166,7 @@ func TestAnAlertIsNoUnroutedPublish(t *testing.T) {
 
 func TestMetricsShowOnlyWhatTheCallerMaySee(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, embeddedSpool)
-	b.env = []string{"SLUICE_ADMIN_PASSWORD=admin-secret"}
-	b.start()
-	admin := b.as("admin", "admin-secret")
+	b, admin := startClosed(t, embeddedSpool)
 	admin.ok("PUT", "/v1/users/ann", `{"password": "ann-secret"}`)
 	admin.putQueue("hers", `{"owner": "ann"}`)
 	admin.putQueue("private", `{"permission": "no-access"}`)

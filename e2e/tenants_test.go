@@ -14,6 +14,9 @@ import (
 // hashOfPW is of the password "pw". The hash that an admin is given takes seconds under the race detector.
 const hashOfPW = "$6$c2FsdA==$oPeb5nMm4U4xiTpjSVruRPjXz2QaN/TSTSakuCiJtR8qzibNgZZ412rWVSMttxWmz05EMhOAaVT07opmzYU/tg=="
 
+// opsAlone is a config file with one admin, and ends in its list of users.
+const opsAlone = "users:\n  - {name: ops, admin: true, password_hash: \"" + hashOfPW + "\"}\n"
+
 // twoTenants gives acme, zeta and the users outside the tenants the same names for everything.
 const twoTenants = `
 tenants:

@@ -86,6 +86,7 @@ func TestProductionExampleRuns(t *testing.T) {
 	b := newBroker(t, embeddedSpool, "--config", writeFile(t, "sluice.yaml", string(example)),
 		"--mqtts", "127.0.0.1:0", "--https", "127.0.0.1:0", "--tls-cert", keys, "--tls-key", keys)
 	b.env = []string{"OPS_PASSWORD=one", "HARBOUR_ADMIN_PASSWORD=two", "HARBOUR_WORKER_PASSWORD=three", "HARBOUR_SHOP_SECRET=four"}
+	b.unwatched = true // for its admins' passwords
 	b.start()
 	b.as("ops", "one").ok("GET", "/v1/tenants", "").expectJSON("tenants.#.name", `["harbour"]`, "tenants.0.max_bytes", "20000000000")
 	b.as("harbour-admin", "two").ok("GET", "/v1/webhooks", "").expectJSON("webhooks.0.url", "https://sluice.example.com/hooks/harbour/shop")

@@ -9,8 +9,8 @@ import (
 func TestWebhooksAreForAdmins(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, embeddedSpool)
-	b.api().ok("PUT", "/v1/users/ops", `{"password": "p", "admin": true}`)
-	admin, user := b.as("ops", "p"), b.as("user", "p")
+	b.api().ok("PUT", "/v1/users/ops", `{"password_hash": "`+hashOfPW+`", "admin": true}`)
+	admin, user := b.as("ops", "pw"), b.as("user", "p")
 	admin.ok("PUT", "/v1/users/user", `{"password": "p", "create_queues": ["*"]}`)
 	created := admin.do("PUT", "/v1/webhooks/in", `{"verify": "token", "secret": "t0ken", "topic": "a"}`).expect(201).body
 	for _, method := range []string{"GET", "PUT", "PATCH", "DELETE"} {

@@ -86,9 +86,12 @@ func (a api) as(user string) api {
 	return a
 }
 
+// hashOfSecret spares the hash that an admin is given, which takes seconds under the race detector.
+const hashOfSecret = "$6$c2FsdA==$E491yrR9AdCoE7rbOPYS3EZgSuZpVE65AD9xko08s6floNesY/Zpe9zMVvLix4S2FiQSJ99RIkNvhHomNO9uLw=="
+
 func (a api) addUser(name, fields string) {
 	a.t.Helper()
-	a.do("PUT /v1/users/"+name, `{"password": "secret", `+fields+`}`).is(201)
+	a.do("PUT /v1/users/"+name, `{"password_hash": "`+hashOfSecret+`", `+fields+`}`).is(201)
 }
 
 type answer struct {
