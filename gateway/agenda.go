@@ -191,7 +191,7 @@ func (b *broker) attendLocked(s *session) error {
 	}
 	defer unlock()
 	// Its last node may still be waiting for the others to learn that the client left, and can take in no change before.
-	if answer, err := s.tenant.yieldEverywhere(yielding{ID: s.id, User: outletUser, Why: loggedOut}); err != nil || answer.Foreign {
+	if answer, err := s.tenant.yieldEverywhere(yielding{ID: s.id, User: brokerUser, Why: loggedOut}); err != nil || answer.Foreign {
 		return err
 	}
 	s.mu.Lock()

@@ -43,7 +43,7 @@ type alertBoard struct {
 func (a *alertBoard) init() { a.open, a.news = map[alertKey]Alert{}, make(chan Alert, 4096) }
 
 func (a *alertBoard) note(event queue.Alert) {
-	key, alert := alertKey{event.Queue, event.Kind}, Alert{event.Name, event.Kind, "cleared", event.Detail, time.Now().UTC(), nameOf(event.Tenant)}
+	key, alert := alertKey{event.Queue, event.Kind}, Alert{event.Name, event.Kind, "cleared", event.Detail, time.Now().UTC(), event.Tenant.Title()}
 	a.mu.Lock()
 	if delete(a.open, key); event.Raised {
 		alert.State = "raised"

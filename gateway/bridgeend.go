@@ -67,7 +67,7 @@ func (e *BridgeEnd) Bind(sink queue.Sink) (*Consumer, error) {
 	if e.out == nil {
 		return nil, noSuchQueue(e.spec.outQueue())
 	}
-	return e.caller.b.bind(e.out.at(), queue.ConsumerOptions{Name: e.caller.Name(), User: outletUser, Window: 1, SelfTimed: true}, sink)
+	return e.caller.b.bind(e.out.at(), queue.ConsumerOptions{Name: e.caller.Name(), User: brokerUser, Window: 1, SelfTimed: true}, sink)
 }
 
 // KeepsOrder reports whether the bridge's queue, as it is set now, promises order per key.

@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/audit"
 	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/shard"
-	"github.com/sluice/sluice/observability"
+	"github.com/sluice/sluice/gateway/spans"
 )
 
 // broker is everything that was loaded from the spool, and ends with its node.
@@ -21,15 +22,14 @@ type broker struct {
 	node   *cluster.Node
 	engine *shard.Engine
 	calls  calls
-	// tracer is nil unless traces are exported.
-	tracer *observability.Tracer
+	tracer spans.Tracer
+	audit  *audit.Log
 	// workers end soon after the engine does.
 	workers sync.WaitGroup
 
 	// managing is held through a whole change of the catalogue, whichever node made it.
 	managing sync.Mutex
 	catalogue
-	failures  failureCounts
 	tenants   tenants
 	sessions  sessions
 	subjects  subjects
@@ -48,7 +48,7 @@ type broker struct {
 }
 
 func openBroker(ctx context.Context, options Options, verifier *access.Verifier) (*broker, error) {
-	b := &broker{options: options, log: options.Log, verifier: verifier, tracer: options.Telemetry.Tracer, departures: make(chan struct{}, 1)}
+	b := &broker{options: options, log: options.Log, verifier: verifier, tracer: spans.New(options.Telemetry.Tracer), audit: audit.New(options.Log), departures: make(chan struct{}, 1)}
 	if err := b.sessions.init(options.SessionQuota); err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 	b.tenants.byName, b.subjects.until = map[string]*tenant{}, map[uint64]time.Time{}
 	b.node = cluster.New(cluster.Options{Settings: options.Node, Host: host{b}, Log: b.log, Engine: shard.Options{
 		Spool: options.Spool, SpoolLimit: options.SpoolLimit, OnAlert: b.alerts.note, OnDying: b.buryLater, OnRetained: b.noteRetained,
-		MayConsume: b.mayConsume, OnEvent: b.eventTracer(), OnCommit: options.Telemetry.RecordCommit,
+		MayConsume: b.mayConsume, OnEvent: b.tracer.OnEvent(), OnCommit: options.Telemetry.RecordCommit,
 	}})
 	b.engine = b.node.Engine
 	b.interests.init(b.node.Shared())
@@ -76,7 +76,7 @@ func openBroker(ctx context.Context, options Options, verifier *access.Verifier)
 	b.workers.Go(b.announceAlerts)
 	b.workers.Go(b.keepSessions)
 	b.workers.Go(b.keepSubjects)
-	b.workers.Go(b.auditFailureCounts)
+	b.workers.Go(func() { b.audit.CountFailures(b.engine.Context()) })
 	if b.node.Shared() {
 		b.workers.Go(b.keepPeers)
 		b.workers.Go(func() { b.engine.KeepCount(b.loadsElsewhere) })

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/audit"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
@@ -28,7 +29,7 @@ type change struct {
 	site     map[string]*string
 	// force lets it delete queues that hold messages.
 	force     bool
-	by        actor
+	by        audit.Actor
 	withdrawn []withdrawal
 }
 
@@ -239,7 +240,7 @@ func (c *change) install() {
 // mayConsume is the engine's check of a consumer, as it binds and whenever rights have changed.
 func (b *broker) mayConsume(id queue.ID, user uint64) error {
 	spec := b.queueByID(id)
-	if spec == nil || user == outletUser {
+	if spec == nil || user == brokerUser {
 		return nil
 	}
 	a := b.accountByID(user)

@@ -5,8 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/gateway/audit"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/spans"
 )
 
 // undertaker knows which queues' dead messages are being moved: a queue is
@@ -144,7 +146,7 @@ func (b *broker) deadQueue(spec *queueSpec, manage func(func(*change) error) err
 
 // deleteWithContents passes a queue's messages on, and deletes it once it is empty.
 // The caller has the queue's turn to move.
-func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by actor) error {
+func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by audit.Actor) error {
 	// The bulk moves while other changes can still be made.
 	if err := b.bury(ctx, spec, false, spec.tenant.manage); err != nil {
 		return err
@@ -175,4 +177,13 @@ func (b *broker) deleteWithContents(ctx context.Context, spec *queueSpec, by act
 		}
 	}
 	return err
+}
+
+// logDeaths says where messages went, with their trace ids even if they are not sampled.
+func (t *tenant) logDeaths(ctx context.Context, moved []transfer, to string) {
+	for _, transfer := range moved {
+		m := transfer.copy
+		t.log.InfoContext(spans.ContextOf(m).Into(ctx), "a message moved to the dead message queue",
+			"id", m.ID.String(), "queue", m.Dead.From, "dead_queue", to, "reason", m.Dead.Reason, "last_error", m.Dead.LastError)
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/issuer"
+	"github.com/sluice/sluice/gateway/outlet"
 	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/observability"
 	"github.com/sluice/sluice/spool"
@@ -48,7 +49,7 @@ type Options struct {
 	// AllowOpenMode makes everyone an admin while no user exists.
 	AllowOpenMode bool
 	// Push makes the sender for a queue's push setting. If it is nil, nothing is pushed.
-	Push func(queue string, to *endpoint.Endpoint) Sender
+	Push func(queue string, to *endpoint.Endpoint) outlet.Sender
 	// Bridge runs a bridge until ctx ends. If it is nil, none runs.
 	Bridge func(ctx context.Context, end *BridgeEnd)
 	// Declared is applied before the first call is served.

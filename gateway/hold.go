@@ -29,6 +29,14 @@ func (h *hold) holds() bool {
 	}
 }
 
+// reason is nil unless h holds.
+func (h *hold) reason() error {
+	if h.holds() {
+		return errHeld
+	}
+	return nil
+}
+
 // await is for one who has seen that h holds.
 func (h *hold) await(ctx context.Context) {
 	select {

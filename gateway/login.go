@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"time"
 
 	"github.com/sluice/sluice/gateway/access"
@@ -45,6 +46,14 @@ func (g *Gateway) Login(ctx context.Context, credentials Credentials) (*Caller, 
 		}
 	}
 	return &Caller{b: b, account: a, client: credentials.Client, address: credentials.Address}, nil
+}
+
+func (b *broker) auditLogin(c Credentials, err error) {
+	// A browser's first request has no credentials, and a busy broker has judged none.
+	if errors.Is(err, errNoCredentials) && c.Client+c.Password == "" || message.CodeOf(err) == message.Unavailable {
+		return
+	}
+	b.audit.LoginFailed(c.User, c.Client, c.Address, err)
 }
 
 // identify leaves in c.User the name that was claimed, if it can tell.

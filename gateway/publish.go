@@ -159,7 +159,7 @@ func (p *Publisher) Publish(publications []*Publication) error {
 		call := &pub.call
 		if call.Unheard = pub.Unheard; pub.Err == nil && pub.Message != nil {
 			pub.Message.PublishedAt = now
-			b.sample(pub.Message)
+			b.tracer.Sample(pub.Message)
 			call.Err = p.prepare(s, pub, a)
 		}
 		if pub.event != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/outlet"
 	"github.com/sluice/sluice/gateway/queue"
 )
 
@@ -21,7 +22,7 @@ type pushes struct {
 
 type push struct {
 	to *endpoint.Endpoint
-	*outlet
+	*outlet.Outlet
 }
 
 func (b *broker) startPushes() {
@@ -60,15 +61,19 @@ func (b *broker) updatePushes(queues []queue.ID) {
 		if spec != nil && reflect.DeepEqual(spec.settings.Endpoint, old.to) {
 			continue
 		}
-		if old.outlet != nil {
-			old.stop()
+		if old.Outlet != nil {
+			old.Stop()
 			delete(p.running, id)
 		}
 		if spec != nil && spec.Config.Push != nil {
 			to := spec.settings.Endpoint
-			next := b.newOutlet(spec, queue.AlertPush, b.options.Push(spec.Name, to), to.Concurrency)
+			next := outlet.New(outlet.Options{
+				Node: b.node, Log: b.log, Tracer: b.tracer, OnAlert: b.alerts.note,
+				Queue: spec.definition(), User: brokerUser, Sender: b.options.Push(spec.Name, to), Concurrency: to.Concurrency,
+				Held: b.hold.reason(), Lifted: b.hold.lifted,
+			})
 			p.running[id] = push{to, next}
-			p.unfinished.Go(func() { next.run(old.outlet) })
+			p.unfinished.Go(func() { next.Run(old.Outlet) })
 		}
 	}
 }
@@ -79,7 +84,7 @@ func (b *broker) stopPushes() {
 	p.mu.Lock()
 	p.started = false
 	for _, running := range p.running {
-		running.stop()
+		running.Stop()
 	}
 	p.mu.Unlock()
 	p.unfinished.Wait()
@@ -90,7 +95,7 @@ func (b *broker) pushStats() map[queue.ID]*queue.SenderStats {
 	defer b.pushes.mu.Unlock()
 	stats := make(map[queue.ID]*queue.SenderStats, len(b.pushes.running))
 	for id, running := range b.pushes.running {
-		stats[id] = running.snapshot()
+		stats[id] = running.Stats()
 	}
 	return stats
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -23,6 +24,9 @@ func newStanding(spec *userSpec, client string) *standing {
 
 // operator is the standing of whoever wrote the config file, and of the broker itself.
 var operator = newStanding(&userSpec{User: access.User{Admin: true}}, "")
+
+// brokerUser is the user of the broker's own consumers, whose rights nobody can take.
+const brokerUser = math.MaxUint64
 
 // stripped returns a standing with the user's name and no rights.
 func (s *standing) stripped() *standing {

@@ -44,7 +44,7 @@ type verifiedJWTs struct {
 // subjectID depends on nothing but the claims, so a subject keeps its sessions and dedup ids.
 func subjectID(u *access.User) uint64 {
 	sum := sha256.Sum256(message.AppendText(message.AppendText(nil, u.Tenant), u.Name))
-	return min(binary.BigEndian.Uint64(sum[:])|subjectBit, outletUser-1)
+	return min(binary.BigEndian.Uint64(sum[:])|subjectBit, brokerUser-1)
 }
 
 func isSubject(id uint64) bool { return id&subjectBit != 0 }

@@ -96,13 +96,6 @@ func (b *broker) placeOfKey(key string) place {
 	return place{b.tenant(name), bare}
 }
 
-func nameOf(t *queue.Tenant) string {
-	if t == nil {
-		return ""
-	}
-	return t.Name
-}
-
 func (t *tenant) limits() access.Tenant {
 	if stored := t.stored.Load(); stored != nil {
 		return *stored

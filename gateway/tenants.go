@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/audit"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/spool"
 )
@@ -217,7 +218,7 @@ func (t *tenant) dropSubjects() error {
 }
 
 // empty removes all that a tenant has.
-func (t *tenant) empty(by actor) error {
+func (t *tenant) empty(by audit.Actor) error {
 	b := t.b
 	err := t.manage(func(c *change) error {
 		for name, a := range b.users {

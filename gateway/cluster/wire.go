@@ -95,11 +95,7 @@ func appendPublish(b []byte, p *shard.Publish) []byte {
 	if p.Err != nil {
 		return b
 	}
-	var tenant string
-	if p.Tenant != nil {
-		tenant = p.Tenant.Name
-	}
-	b = message.AppendText(message.AppendText(b, tenant), p.Dedup)
+	b = message.AppendText(message.AppendText(b, p.Tenant.Title()), p.Dedup)
 	b = message.AppendNumbers(b, p.Ticket, uint64(p.DedupWindow), uint64(len(p.Targets)))
 	for _, t := range p.Targets {
 		b = message.AppendText(appendPlace(b, t.Place), t.Tag)

@@ -66,6 +66,14 @@ type Tenant struct {
 	Holdings
 }
 
+// Title is the Name, and empty for nil, which is outside the tenants.
+func (t *Tenant) Title() string {
+	if t == nil {
+		return ""
+	}
+	return t.Name
+}
+
 // account records messages coming or going.
 func (q *Queue) account(messages, bytes int64) {
 	wasEmpty := q.depth == 0

@@ -12,24 +12,24 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/gateway/outlet"
 )
 
 const maxRetryAfter = time.Hour
 
 // No reason quotes the endpoint's answer, which may echo the request's secrets.
 
-func answered(status int, header http.Header) gateway.Sent {
+func answered(status int, header http.Header) outlet.Sent {
 	if status/100 == 2 {
-		return gateway.Sent{Status: status}
+		return outlet.Sent{Status: status}
 	}
-	sent := gateway.Sent{
-		Fault: gateway.Declined, Status: status, RetryAfter: retryAfter(header, time.Now()),
+	sent := outlet.Sent{
+		Fault: outlet.Declined, Status: status, RetryAfter: retryAfter(header, time.Now()),
 		Reason: strings.TrimSpace(fmt.Sprintf("the endpoint answered %d %s", status, http.StatusText(status))),
 	}
 	switch status {
 	case http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		sent.Fault = gateway.Overloaded
+		sent.Fault = outlet.Overloaded
 	}
 	if status/100 == 3 {
 		sent.Reason += "; redirects are not followed, so give the final URL"
@@ -54,31 +54,31 @@ func retryAfter(header http.Header, now time.Time) time.Duration {
 	return min(max(at.Sub(now), 0), maxRetryAfter)
 }
 
-func (s *sender) unanswered(ctx context.Context, err error) gateway.Sent {
-	fail := func(fault gateway.Fault, format string, args ...any) gateway.Sent {
-		return gateway.Sent{Fault: fault, Reason: fmt.Sprintf(format, args...)}
+func (s *sender) unanswered(ctx context.Context, err error) outlet.Sent {
+	fail := func(fault outlet.Fault, format string, args ...any) outlet.Sent {
+		return outlet.Sent{Fault: fault, Reason: fmt.Sprintf(format, args...)}
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return fail(gateway.Unreachable, "the endpoint's certificate is not trusted: %v", untrusted.Err)
+		return fail(outlet.Unreachable, "the endpoint's certificate is not trusted: %v", untrusted.Err)
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
-		return fail(gateway.Unreachable, "the endpoint does not speak TLS; should its URL start with http://?")
+		return fail(outlet.Unreachable, "the endpoint does not speak TLS; should its URL start with http://?")
 	}
 	network, broke := errors.AsType[*net.OpError](err)
 	switch {
 	case broke && network.Op == "dial":
-		return fail(gateway.Unreachable, "cannot connect to %s: %v", s.endpoint.Target.Host, network.Err)
+		return fail(outlet.Unreachable, "cannot connect to %s: %v", s.endpoint.Target.Host, network.Err)
 	case broke && network.Op == "remote error":
-		return fail(gateway.Unreachable, "the endpoint refused the TLS connection: %v", network.Err)
+		return fail(outlet.Unreachable, "the endpoint refused the TLS connection: %v", network.Err)
 	case ctx.Err() != nil:
-		return fail(gateway.Overloaded, "timeout: the endpoint did not answer within %v", s.endpoint.Timeout)
+		return fail(outlet.Overloaded, "timeout: the endpoint did not answer within %v", s.endpoint.Timeout)
 	case broke:
-		return fail(gateway.Overloaded, "the connection broke before the endpoint answered: %v", network.Err)
+		return fail(outlet.Overloaded, "the connection broke before the endpoint answered: %v", network.Err)
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-		return fail(gateway.Overloaded, "the endpoint closed the connection without an answer")
+		return fail(outlet.Overloaded, "the endpoint closed the connection without an answer")
 	}
 	if slow, ok := errors.AsType[net.Error](err); ok && slow.Timeout() {
-		return fail(gateway.Unreachable, "timeout: the endpoint did not finish the TLS handshake within %v", connectTimeout)
+		return fail(outlet.Unreachable, "timeout: the endpoint did not finish the TLS handshake within %v", connectTimeout)
 	}
-	return fail(gateway.Overloaded, "the endpoint gave no valid HTTP answer")
+	return fail(outlet.Overloaded, "the endpoint gave no valid HTTP answer")
 }

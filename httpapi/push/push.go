@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/endpoint"
+	"github.com/sluice/sluice/gateway/outlet"
 	"github.com/sluice/sluice/gateway/queue"
 )
 
@@ -39,7 +39,7 @@ type sender struct {
 }
 
 // New returns the sender for a queue's push.
-func New(queueName string, to *endpoint.Endpoint) gateway.Sender {
+func New(queueName string, to *endpoint.Endpoint) outlet.Sender {
 	return newSender(queueName, to, endpoint.CheckAddress)
 }
 
@@ -64,7 +64,7 @@ func newSender(queueName string, to *endpoint.Endpoint, check func(netip.Addr) e
 	}}
 }
 
-func (s *sender) Send(ctx context.Context, d *queue.Delivery) gateway.Sent {
+func (s *sender) Send(ctx context.Context, d *queue.Delivery) outlet.Sent {
 	ctx, cancel := context.WithTimeout(ctx, s.endpoint.Timeout.Std())
 	defer cancel()
 	answer, err := s.transport.RoundTrip(s.request(ctx, d))

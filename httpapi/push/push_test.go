@@ -22,9 +22,9 @@ import (
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/endpoint"
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/outlet"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/units"
 )
@@ -96,7 +96,7 @@ func TestRequestIsSignedAndDescribed(t *testing.T) {
 	d.Message.ContentType, d.Message.CorrelationData = "application/json; charset=utf-8", []byte{0, 'a'}
 	d.Message.Dead = &message.Death{Reason: message.Expired, From: "jobs"}
 	d.Message.Properties = []message.Property{{Name: "site", Value: "a"}, {Name: "SITE", Value: "b"}, {Name: "a b:", Value: "\r\nX: y "}, {Name: "traceparent", Value: "00-1-2-01"}}
-	if sent := s.Send(t.Context(), d); sent != (gateway.Sent{Status: 200}) {
+	if sent := s.Send(t.Context(), d); sent != (outlet.Sent{Status: 200}) {
 		t.Fatalf("sent %+v", sent)
 	}
 
@@ -139,7 +139,7 @@ func TestAnyTextArrivesAsItWas(t *testing.T) {
 		d, value := delivery(""), text.Draw(r, "value")
 		d.Key, d.Message.Topic, d.Message.ContentType = value, value, value
 		d.Message.Properties = []message.Property{{Name: "p", Value: value}, {Name: text.Draw(r, "name"), Value: "v"}, {Name: "tracestate", Value: value}}
-		if sent := s.Send(t.Context(), d); sent.Fault != gateway.NoFault {
+		if sent := s.Send(t.Context(), d); sent.Fault != outlet.NoFault {
 			r.Fatalf("sent %+v", sent)
 		}
 		header := (<-requests).Header
@@ -189,13 +189,13 @@ func TestStatusDecidesOnOneConnection(t *testing.T) {
 		_, _ = io.WriteString(w, "hush")
 	})
 	s := senderTo(t, endpoint.Config{URL: server.URL})
-	for fault, statuses := range map[gateway.Fault][]int{
-		gateway.NoFault: {200, 202, 204, 299}, gateway.Declined: {301, 302, 307, 308, 400, 401, 410, 500, 599}, gateway.Overloaded: {408, 429, 502, 503, 504},
+	for fault, statuses := range map[outlet.Fault][]int{
+		outlet.NoFault: {200, 202, 204, 299}, outlet.Declined: {301, 302, 307, 308, 400, 401, 410, 500, 599}, outlet.Overloaded: {408, 429, 502, 503, 504},
 	} {
 		for _, status := range statuses {
 			sent := s.Send(t.Context(), delivery(strconv.Itoa(status)))
 			told := sent.RetryAfter == 7*time.Second && strings.Contains(sent.Reason, strconv.Itoa(status))
-			if sent.Fault != fault || sent.Status != status || told != (fault != gateway.NoFault) || strings.Contains(sent.Reason, "hush") {
+			if sent.Fault != fault || sent.Status != status || told != (fault != outlet.NoFault) || strings.Contains(sent.Reason, "hush") {
 				t.Errorf("%d: %+v", status, sent)
 			}
 		}
@@ -231,7 +231,7 @@ func TestAnswerWithoutEndIsCutOff(t *testing.T) {
 			<-r.Context().Done()
 		})
 		s := senderTo(t, endpoint.Config{URL: server.URL, Timeout: units.Duration(time.Hour)})
-		if sent := s.Send(t.Context(), delivery("")); sent != (gateway.Sent{Status: 200}) {
+		if sent := s.Send(t.Context(), delivery("")); sent != (outlet.Sent{Status: 200}) {
 			t.Errorf("sent %+v", sent)
 		}
 	}
@@ -250,15 +250,15 @@ func TestFailuresAreNamedWithoutSecrets(t *testing.T) {
 	untrusted.StartTLS()
 	for _, c := range []struct {
 		url, want string
-		fault     gateway.Fault
+		fault     outlet.Fault
 		timeout   time.Duration
 	}{
-		{closed.URL, "connection refused", gateway.Unreachable, 0},
-		{untrusted.URL, "certificate is not trusted", gateway.Unreachable, 0},
-		{strings.Replace(startSink(t, nil).URL, "http", "https", 1), "does not speak TLS", gateway.Unreachable, 0},
-		{startSink(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }).URL, "did not answer within 50ms", gateway.Overloaded, 50 * time.Millisecond},
-		{raw(func(*http.Request) string { return "" }), "closed the connection", gateway.Overloaded, 0},
-		{raw(func(r *http.Request) string { return r.RequestURI + "\r\n\r\n" }), "no valid HTTP answer", gateway.Overloaded, 0},
+		{closed.URL, "connection refused", outlet.Unreachable, 0},
+		{untrusted.URL, "certificate is not trusted", outlet.Unreachable, 0},
+		{strings.Replace(startSink(t, nil).URL, "http", "https", 1), "does not speak TLS", outlet.Unreachable, 0},
+		{startSink(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }).URL, "did not answer within 50ms", outlet.Overloaded, 50 * time.Millisecond},
+		{raw(func(*http.Request) string { return "" }), "closed the connection", outlet.Overloaded, 0},
+		{raw(func(r *http.Request) string { return r.RequestURI + "\r\n\r\n" }), "no valid HTTP answer", outlet.Overloaded, 0},
 	} {
 		closed.Close()
 		s := senderTo(t, endpoint.Config{URL: strings.Replace(c.url, "//", "//hush:hush@", 1) + "/?hush", Timeout: units.Duration(c.timeout)})
@@ -276,7 +276,7 @@ func TestTLSEndpointIsReachedOverHTTP2(t *testing.T) {
 	s := senderTo(t, endpoint.Config{URL: server.URL})
 	s.transport.TLSClientConfig.RootCAs = x509.NewCertPool()
 	s.transport.TLSClientConfig.RootCAs.AddCert(server.Certificate())
-	if sent := s.Send(t.Context(), delivery("a")); sent.Fault != gateway.NoFault {
+	if sent := s.Send(t.Context(), delivery("a")); sent.Fault != outlet.NoFault {
 		t.Fatalf("sent %+v", sent)
 	}
 	if r := <-requests; r.ProtoMajor != 2 || r.Header.Get("Webhook-Signature") != "" || r.Header.Get("Content-Type") != "application/octet-stream" {
@@ -295,7 +295,7 @@ func TestAddressRuleSeesWhatANameResolvesTo(t *testing.T) {
 		return nil
 	})
 	sent := s.Send(t.Context(), delivery(""))
-	if sent.Fault != gateway.Unreachable || !strings.Contains(sent.Reason, "off limits") || server.connections.Load() != 0 || s.transport.Proxy != nil {
+	if sent.Fault != outlet.Unreachable || !strings.Contains(sent.Reason, "off limits") || server.connections.Load() != 0 || s.transport.Proxy != nil {
 		t.Errorf("sent %+v, on %d connections", sent, server.connections.Load())
 	}
 }

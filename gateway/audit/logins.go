@@ -1,6 +1,7 @@
-package gateway
+package audit
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net/netip"
@@ -53,41 +54,36 @@ func (f *failureCounts) endPeriod() map[failureSource]int {
 	return left
 }
 
-// auditLogin gives a failed login a line, or a place in its source's count.
-func (b *broker) auditLogin(c Credentials, err error) {
-	// A browser's first request has no credentials, and a busy broker has judged none.
-	if errors.Is(err, errNoCredentials) && c.Client+c.Password == "" || message.CodeOf(err) == message.Unavailable {
-		return
+// LoginFailed gives a failed login a line, or a place in its source's count. client is empty over HTTP.
+func (l *Log) LoginFailed(user, client, address string, err error) {
+	user, line := access.Loggable(user), Line{"login.fail", "http", []slog.Attr{slog.Any("reason", err)}}
+	if client != "" {
+		line.Target, line.More = "mqtt", append(line.More, slog.String("client", access.Loggable(client)))
 	}
-	user, line := access.Loggable(c.User), auditLine{"login.fail", "http", []slog.Attr{slog.Any("reason", err)}}
-	if c.Client != "" {
-		line.target, line.more = "mqtt", append(line.more, slog.String("client", access.Loggable(c.Client)))
-	}
-	host, ownLine := access.HostOf(c.Address), true
+	host, ownLine := access.HostOf(address), true
 	switch {
 	case errors.Is(err, access.ErrWrongPassword): // the pace of hashing bounds these
 	case message.CodeOf(err) == message.RateLimited:
-		ownLine = b.failures.spend(failureSource{host, user, line.target, err.Error()}, 1)
+		ownLine = l.failures.spend(failureSource{host, user, line.Target, err.Error()}, 1)
 	default:
-		ownLine = b.failures.spend(failureSource{host, "", line.target, "a flood of bad tokens or of repeated wrong passwords"}, cheapFailures)
+		ownLine = l.failures.spend(failureSource{host, "", line.Target, "a flood of bad tokens or of repeated wrong passwords"}, cheapFailures)
 	}
 	if ownLine {
-		b.audit(slog.LevelWarn, actor{user: user, address: c.Address}, line)
+		l.write(slog.LevelWarn, Actor{User: user, Address: address}, line)
 	}
 }
 
-// auditFailureCounts accounts, after each period and at the end, for the failed logins that got no line.
-func (b *broker) auditFailureCounts() {
-	periods, ctx := time.Tick(failurePeriod), b.engine.Context()
-	for ctx.Err() == nil {
+// CountFailures accounts, after each period and at the end, for the failed logins that got no line.
+func (l *Log) CountFailures(ctx context.Context) {
+	for periods := time.Tick(failurePeriod); ctx.Err() == nil; {
 		select {
 		case <-periods:
 		case <-ctx.Done():
 		}
-		for source, left := range b.failures.endPeriod() {
+		for source, left := range l.failures.endPeriod() {
 			if left < 0 {
 				more := []slog.Attr{slog.String("reason", source.reason), slog.Int("attempts", -left)}
-				b.audit(slog.LevelWarn, actor{user: source.user, address: source.host.String()}, auditLine{"login.fail", source.protocol, more})
+				l.write(slog.LevelWarn, Actor{User: source.user, Address: source.host.String()}, Line{"login.fail", source.protocol, more})
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package gateway
+package outlet
 
 import (
 	"time"
@@ -10,25 +10,33 @@ import (
 // An outlet backs off by shutting its window, so that messages wait in the
 // queue, where they cost no attempt and can still expire or be purged.
 
-func (o *outlet) snapshot() *queue.SenderStats {
+// Stats says how it fares.
+func (o *Outlet) Stats() *queue.SenderStats {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return new(o.stats)
 }
 
-func (o *outlet) noteHeld(held bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if held {
-		o.stats.State = queue.SenderHeld
-		o.setAlert(true, "the push is "+errHeld.Error())
-	} else {
-		o.stats.State = queue.SenderActive
-		o.setAlert(false, "it was resumed, stopped or changed")
+// sitOutHold returns once the outlet is not held, or is stopped.
+func (o *Outlet) sitOutHold() {
+	if o.options.Held == nil {
+		return
 	}
+	set := func(state queue.SenderState, detail string) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.stats.State = state
+		o.setAlert(state == queue.SenderHeld, detail)
+	}
+	set(queue.SenderHeld, "the push is "+o.options.Held.Error())
+	select {
+	case <-o.options.Lifted:
+	case <-o.stopping.Done():
+	}
+	set(queue.SenderActive, "it was resumed, stopped or changed")
 }
 
-func (o *outlet) noteBound(binding shard.Binding) {
+func (o *Outlet) noteBound(binding shard.Binding) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.binding, o.stats.State = binding, queue.SenderActive
@@ -38,17 +46,17 @@ func (o *outlet) noteBound(binding shard.Binding) {
 	o.setWindow(o.window)
 }
 
-func (o *outlet) noteUnbound(reason error) {
+func (o *Outlet) noteUnbound(reason error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.stats.LastError != reason.Error() {
-		o.b.log.Warn("a consumer of Sluice's own is unbound, and will bind again", "queue", o.alert.Name, "consumer", o.alert.Kind, "error", reason)
+		o.options.Log.Warn("a consumer of Sluice's own is unbound, and will bind again", "queue", o.alert.Name, "consumer", o.alert.Kind, "error", reason)
 	}
 	o.stats.State, o.stats.LastError, o.stats.LastErrorAt = queue.SenderUnbound, reason.Error(), time.Now().UTC()
 }
 
 // note takes in the outcome of an attempt.
-func (o *outlet) note(sent Sent, attempt uint32) {
+func (o *Outlet) note(sent Sent, attempt uint32) {
 	now := time.Now().UTC()
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -73,7 +81,7 @@ func (o *outlet) note(sent Sent, attempt uint32) {
 
 // widenAfter lets one attempt through, and then now and then one more, in
 // case those that hang are for bad messages.
-func (o *outlet) widenAfter(pause time.Duration) {
+func (o *Outlet) widenAfter(pause time.Duration) {
 	if o.widen != nil {
 		o.widen.Stop()
 	}
@@ -81,7 +89,7 @@ func (o *outlet) widenAfter(pause time.Duration) {
 	timer = time.AfterFunc(pause, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		if o.widen == timer && o.window < o.concurrency {
+		if o.widen == timer && o.window < o.options.Concurrency {
 			o.stats.RetryAt = time.Time{}
 			o.setWindow(max(o.window, 0) + 1)
 			timer.Reset(longestPause)
@@ -90,25 +98,25 @@ func (o *outlet) widenAfter(pause time.Duration) {
 	o.widen = timer
 }
 
-func (o *outlet) resume(why string) {
+func (o *Outlet) resume(why string) {
 	o.backoff = backoff{}
 	if o.widen == nil {
 		return
 	}
 	o.widen.Stop()
 	o.widen, o.stats.State, o.stats.RetryAt = nil, queue.SenderActive, time.Time{}
-	o.setWindow(o.concurrency)
+	o.setWindow(o.options.Concurrency)
 	o.setAlert(false, why)
 }
 
-func (o *outlet) setWindow(window int) {
+func (o *Outlet) setWindow(window int) {
 	o.window = window
-	o.b.engine.Tell(shard.Word{Binding: o.binding, Window: window})
+	o.options.Node.Engine.Tell(shard.Word{Binding: o.binding, Window: window})
 }
 
-func (o *outlet) setAlert(raised bool, detail string) {
+func (o *Outlet) setAlert(raised bool, detail string) {
 	if o.alert.Raised != raised {
 		o.alert.Raised, o.alert.Detail = raised, detail
-		o.b.alerts.note(o.alert)
+		o.options.OnAlert(o.alert)
 	}
 }
