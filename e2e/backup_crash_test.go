@@ -178,8 +178,8 @@ func TestAKillDuringARestoreLeavesAllOrNothing(t *testing.T) {
 	most := len(file) - 1<<20
 	for name, start := range map[string]func(t *testing.T) []*broker{
 		"embedded":  func(t *testing.T) []*broker { return []*broker{startBroker(t, embeddedSpool)} },
-		"redis":     func(t *testing.T) []*broker { return startNodes(t, 1, "--node-timeout", "1s") },
-		"two nodes": func(t *testing.T) []*broker { return startNodes(t, 2, "--node-timeout", "1s") },
+		"redis":     func(t *testing.T) []*broker { return startNodes(t, 1) },
+		"two nodes": func(t *testing.T) []*broker { return startNodes(t, 2) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -49,7 +49,11 @@ func (b *broker) stock() {
 	root.putQueue("events", `{"subscriptions": ["events"]}`)
 	root.ok("PUT", "/v1/webhooks/hook", `{"verify": "token", "secret": "a-long-enough-token", "topic": "events"}`)
 	b.sendEvent()
-	root.ok("PUT", "/v1/bridges/cloud", `{"url": "mqtt://`+freeAddress(b.t)+`", "out": ["up/#"]}`)
+	absent := freeAddress(b.t)
+	if *writeFixtures {
+		absent = "127.0.0.1:15970" // A fixture outlasts this test's hold on its port, so it names one that no test is given.
+	}
+	root.ok("PUT", "/v1/bridges/cloud", `{"url": "mqtt://`+absent+`", "out": ["up/#"]}`)
 	root.ok("POST", "/v1/topics/up/1", "outbound")
 	root.ok("POST", "/v1/topics/state/door", "shut", "Sluice-Retain: true")
 

@@ -17,7 +17,7 @@ import (
 
 // onRedisCluster starts a broker on three primaries.
 func onRedisCluster(t *testing.T) *broker {
-	b := &broker{t: t, args: []string{"--redis", redistest.StartCluster(t, 0).URL()}}
+	b := &broker{t: t, args: append([]string{"--redis", redistest.StartCluster(t, 0).URL()}, unhurried...)}
 	t.Cleanup(b.end)
 	b.start()
 	return b
@@ -232,7 +232,7 @@ func TestTheAdminsPasswordOutlastsARestore(t *testing.T) {
 	source.api().putQueue("q", "")
 	source.api().fill("q", "t", "kept")
 	file := cli{b: source}.ok("backup", "-")
-	b.env = []string{"SLUICE_ADMIN_PASSWORD=pw"}
+	b.env, b.unwatched = []string{"SLUICE_ADMIN_PASSWORD=pw"}, true
 	b.start()
 	cli{b: b}.fed(file).fails(4, "Log in", "restore", "-")
 	c := cli{b: b, env: []string{"SLUICE_USER=admin", "SLUICE_PASSWORD=pw"}}

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"syscall"
 	"testing"
 )
 
@@ -46,10 +45,9 @@ func TestBridgesInTheConfigFile(t *testing.T) {
 		awaitSubscriptions("new")
 
 		rewriteFile(t, path, declare("a/#/b"))
-		edge.signal(syscall.SIGHUP)
-		edge.awaitLog("sluice.yaml:4")
+		expectPhrases(t, edge.reload(), "sluice.yaml:4")
 		rewriteFile(t, path, queues)
-		edge.signal(syscall.SIGHUP)
+		edge.reload()
 		eventually(t, "the bridge's session to end", func() bool { return there.ok("GET", "/v1/clients", "").get("clients.#").Int() == 0 })
 		here.ok("GET", "/v1/queues/cloud_bridge?tenant=acme", "").expectJSON("subscriptions", "[]")
 		expectList(t, "what was sent", there.browseAll("all", "payload"), []string{"0"})
@@ -84,16 +82,16 @@ func TestBridgeCommands(t *testing.T) {
 func TestPromoteLeavesNoTenantBehind(t *testing.T) {
 	t.Parallel()
 	active, standby := startBroker(t, embeddedSpool), startBroker(t, embeddedSpool)
-	standby.api().ok("POST", "/v1/users", `{"users": [{"name": "ops", "admin": true, "password": "hush"},
-		{"name": "acme", "tenant": "acme", "admin": true, "password": "hush"}, {"name": "zeta", "tenant": "zeta", "admin": true, "password": "hush"}]}`)
+	standby.api().ok("POST", "/v1/users", `{"users": [{"name": "ops", "admin": true, "password_hash": "`+hashOfPW+`"},
+		{"name": "acme", "tenant": "acme", "admin": true, "password_hash": "`+hashOfPW+`"}, {"name": "zeta", "tenant": "zeta", "admin": true, "password_hash": "`+hashOfPW+`"}]}`)
 	active.api().putQueue("orders", `{"subscriptions": ["o"]}`)
 	active.api().ok("POST", "/v1/topics/o", "")
 	for _, user := range []string{"ops", "acme", "zeta"} {
-		cli{b: active}.fed("hush\n").ok("bridge", "add", user, standby.mqttURL(), "--remote-user", user, "--mirror", "orders")
+		cli{b: active}.fed("pw\n").ok("bridge", "add", user, standby.mqttURL(), "--remote-user", user, "--mirror", "orders")
 		active.api().awaitBridge(user, "sent", "1")
 	}
 	for _, step := range [][2]string{{"zeta", `["orders"]`}, {"ops", `["orders","acme/orders"]`}} {
-		c := cli{b: standby, env: []string{"SLUICE_USER=" + step[0], "SLUICE_PASSWORD=hush"}}
+		c := cli{b: standby, env: []string{"SLUICE_USER=" + step[0], "SLUICE_PASSWORD=pw"}}
 		c.expect(c.json("promote").Get("promoted.#.queue").Raw, step[1])
 	}
 }

@@ -25,7 +25,6 @@ func every(int) bool { return true }
 func awaitTwin(t *testing.T, active, standby api, queue string) {
 	t.Helper()
 	want := active.browseAll(queue, "id")
-	eventually(t, "the standby to be made", func() bool { return standby.do("GET", "/v1/queues/"+queue, "").status == 200 })
 	standby.awaitDepth(queue, len(want))
 	eventually(t, "the standby to hold the same messages", func() bool { return slices.Equal(standby.browseAll(queue, "id"), want) })
 }

@@ -184,7 +184,7 @@ func TestMetricsShowOnlyWhatTheCallerMaySee(t *testing.T) {
 }
 
 func TestThousandsOfQueuesKeepTheirOwnSeries(t *testing.T) {
-	// Not in parallel: under the race detector it needs the cores to itself.
+	// Not in parallel: under the race detector its collector needs the cores to itself.
 	const queues = 2200 // past the SDK's default limit, and past what one gRPC message takes
 	config := []byte("queues:\n")
 	for i := range queues {
@@ -193,6 +193,7 @@ func TestThousandsOfQueuesKeepTheirOwnSeries(t *testing.T) {
 	c := startCollector(t, redisSpool)
 	b := newBroker(t, embeddedSpool, "--config", writeFile(t, "sluice.yaml", string(config)))
 	b.env = slices.Concat(c.env, []string{"OTEL_METRIC_EXPORT_INTERVAL=1000"})
+	b.unwatched = true
 	b.start()
 	count := func(points map[string]float64, prefix string) (n int) {
 		for series := range points {

@@ -155,7 +155,8 @@ func TestWebhookLargeAndCompressedEvents(t *testing.T) {
 		return packed.String()
 	}
 	small, bomb := compress(3), compress(26<<20)
-	everyBroker(t, func(t *testing.T, b *broker) {
+	everyKind(t, func(t *testing.T, kind spoolKind) {
+		b := startUnwatched(t, kind, "--max-message-size", "25MiB")
 		a := b.api()
 		a.ok("PUT", "/v1/webhooks/gh", `{"verify": "github", "secret": "s"}`)
 		a.ok("POST", "/hooks/gh", large, signedByGitHub("s", "1", large)...)
@@ -170,7 +171,7 @@ func TestWebhookLargeAndCompressedEvents(t *testing.T) {
 				t.Fatalf("event %d did not come out as it went in", i+1)
 			}
 		}
-	}, "--max-message-size", "25MiB")
+	})
 }
 
 func TestWebhookCloudEvents(t *testing.T) {
