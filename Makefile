@@ -4,7 +4,7 @@ NATS_VERSION := v2.15.3
 TARGETS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
 # Programs that the tests run, as PROGRAM:DEBIAN_PACKAGE.
-TEST_PROGRAMS := redis-server:redis-server mosquitto:mosquitto mosquitto_pub:mosquitto-clients mosquitto_sub:mosquitto-clients curl:curl gcc:gcc chromium:chromium
+TEST_PROGRAMS := redis-server:redis-server mosquitto:mosquitto mosquitto_pub:mosquitto-clients mosquitto_sub:mosquitto-clients curl:curl prlimit:util-linux gcc:gcc chromium:chromium
 
 # Where Debian puts mosquitto, and where "go install" puts programs.
 export PATH := $(PATH):/usr/sbin:$(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)

@@ -9,7 +9,7 @@ import (
 // BenchmarkBridge carries a backlog of 256-byte messages, over loopback and with 50 ms added to each round trip.
 func BenchmarkBridge(b *testing.B) {
 	for _, kind := range []spoolKind{embeddedSpool, redisSpool} {
-		for _, way := range []string{"out-mosquitto", "out-mosquitto-round-robin", "out-sluice", "in-sluice", "mirror"} {
+		for _, way := range []string{"out-mosquitto", "out-sluice", "in-sluice", "mirror"} {
 			for _, roundTrip := range []time.Duration{0, 50 * time.Millisecond} {
 				b.Run(fmt.Sprintf("%s/%s/rtt=%v", kind, way, roundTrip), func(b *testing.B) { benchmarkBridge(b, kind, way, roundTrip) })
 			}
@@ -22,9 +22,6 @@ func benchmarkBridge(b *testing.B, kind spoolKind, way string, roundTrip time.Du
 	there, address := serveWithMQTTForBenchmark(b, kind)
 	source, counter, settings := here, "sent", `"out": ["m/#"]`
 	switch way {
-	case "out-mosquitto-round-robin":
-		here.putQueue("b_bridge", `{"access": "round-robin"}`)
-		fallthrough
 	case "out-mosquitto":
 		address = startMosquitto(b, "max_inflight_messages 1000")
 	case "out-sluice":

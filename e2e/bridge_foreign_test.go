@@ -120,7 +120,7 @@ func TestABridgeCopesWithOtherBrokersHabits(t *testing.T) {
 	}
 }
 
-func TestNothingOfItsKeyOvertakesWhatAnotherBrokerHasNoRoomFor(t *testing.T) {
+func TestAGroupedQueueKeepsOrderWhenAnotherBrokerHasNoRoom(t *testing.T) {
 	const count, keys = 140, 7
 	bothSpools(t, func(t *testing.T, edge *broker) {
 		a, refusals := edge.api(), map[string]int{"40": 0x97, "100": 0x97}
@@ -129,6 +129,7 @@ func TestNothingOfItsKeyOvertakesWhatAnotherBrokerHasNoRoomFor(t *testing.T) {
 			return refusals[payload]
 		})
 		network := layCable(t, strings.TrimPrefix(there.url, "mqtt://"), 0)
+		a.putQueue("cloud_bridge", `{"access": "grouped"}`)
 		a.putBridge("cloud", network.url, `"out": ["up/#"]`)
 		a.publishNumbers("up", 0, count, 1)
 		network.mend()
@@ -145,18 +146,5 @@ func TestNothingOfItsKeyOvertakesWhatAnotherBrokerHasNoRoomFor(t *testing.T) {
 		if len(taken) != count {
 			t.Errorf("the other broker took %d messages", len(taken))
 		}
-	})
-}
-
-func TestARoundRobinQueueHasItsBridgeUseTheWholeWindow(t *testing.T) {
-	bothSpools(t, func(t *testing.T, edge *broker) {
-		a := edge.api()
-		there := startOddBroker(t, 5, 100, func(payload string) int { return map[string]int{"unanswered": -1}[payload] })
-		a.putQueue("cloud_bridge", `{"access": "round-robin"}`)
-		a.putBridge("cloud", there.url, `"out": ["up"], "keepalive": "1h"`)
-		a.fill("cloud_bridge", "up", "first", "unanswered", "behind it")
-		a.awaitBridge("cloud", "sent", "2")
-		expectList(t, "the messages", there.payloads(), []string{"first", "behind it"})
-		edge.kill() // A stop would wait for the answer.
 	})
 }

@@ -70,12 +70,6 @@ func (e *BridgeEnd) Bind(sink queue.Sink) (*Consumer, error) {
 	return e.caller.b.bind(e.out.at(), queue.ConsumerOptions{Name: e.caller.Name(), User: brokerUser, Window: 1, SelfTimed: true}, sink)
 }
 
-// KeepsOrder reports whether the bridge's queue, as it is set now, promises order per key.
-func (e *BridgeEnd) KeepsOrder() bool {
-	spec := e.caller.b.queueByID(e.out.ID)
-	return spec == nil || spec.Config.Access != queue.RoundRobin
-}
-
 // NewPublisher starts a line for what comes in, which waits for room and never enters the bridge's own queue.
 func (e *BridgeEnd) NewPublisher(done func([]*Publication)) *Publisher {
 	p := e.caller.NewPublisher(Patient, done)

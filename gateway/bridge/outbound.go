@@ -25,10 +25,6 @@ var errWaited = errors.New("the bridge tries again")
 //
 // Its window opens from one message, doubling with each round trip. So
 // whatever ended the last connection meets the next one alone.
-//
-// An MQTT 5 broker may refuse a message for now and take the one behind it,
-// which nothing can call back. So a message waits while its key is open there.
-// A Sluice takes nothing behind such a refusal, and 3.1.1 has none.
 type outbound struct {
 	b        *bridge
 	link     *link
@@ -41,8 +37,6 @@ type outbound struct {
 	waiting []queue.Delivery
 	open    map[uint16]flight
 	lastID  uint16
-	// busy has the keys that wait for an answer, where that is needed, or that were refused.
-	busy map[string]bool
 	// verdicts wait to be handed to the queue.
 	verdicts []queue.Settlement
 	// answers counts the messages settled, and heard is when the last was, or when waiting for one began.
@@ -56,12 +50,11 @@ type outbound struct {
 type flight struct {
 	receipt queue.Receipt
 	message *message.Message
-	key     string
 }
 
 func newOutbound(b *bridge, l *link) *outbound {
 	way, _ := b.crossings(l)
-	return &outbound{b: b, link: l, encoder: encoder{plan: b.Plan, link: l, way: way}, wake: make(chan struct{}, 1), open: map[uint16]flight{}, busy: map[string]bool{}}
+	return &outbound{b: b, link: l, encoder: encoder{plan: b.Plan, link: l, way: way}, wake: make(chan struct{}, 1), open: map[uint16]flight{}}
 }
 
 // Deliver implements [queue.Sink].
@@ -111,7 +104,7 @@ func (o *outbound) run(ctx context.Context) (err error) {
 func (o *outbound) send(ctx context.Context) error {
 	watch := time.NewTicker(o.link.keepAlive / 2)
 	defer watch.Stop()
-	var batch, unsent []queue.Delivery
+	var batch []queue.Delivery
 	for window, answers := 1, 0; ; {
 		select {
 		case <-ctx.Done():
@@ -123,11 +116,8 @@ func (o *outbound) send(ctx context.Context) error {
 		case <-o.wake:
 		}
 		o.mu.Lock()
-		if len(unsent) == 0 {
-			clear(batch)
-			batch, o.waiting = o.waiting, batch[:0]
-			unsent = batch
-		}
+		clear(batch)
+		batch, o.waiting = o.waiting, batch[:0]
 		halt, before := o.halt, answers
 		answers = o.answers
 		o.mu.Unlock()
@@ -142,30 +132,22 @@ func (o *outbound) send(ctx context.Context) error {
 			window = wider
 			o.consumer.SetWindow(window)
 		}
-		unsent = o.sendBatch(unsent)
+		o.sendBatch(batch)
 	}
 }
 
-// sendBatch stops at a message whose key is busy, and returns the rest. The answer that frees the key wakes the sender.
-func (o *outbound) sendBatch(batch []queue.Delivery) (unsent []queue.Delivery) {
+func (o *outbound) sendBatch(batch []queue.Delivery) {
 	now := time.Now()
-	serial := len(batch) > 0 && o.link.version == level5 && o.link.site == "" && o.b.KeepsOrder()
-	for len(batch) > 0 && o.sendOne(&batch[0], serial, now) {
-		batch = batch[1:]
+	for i := range batch {
+		o.sendOne(&batch[i], now)
 	}
 	o.encoder.flush()
 	o.settle()
-	return batch
 }
 
-// sendOne reports whether it has dealt with a delivery.
-func (o *outbound) sendOne(d *queue.Delivery, serial bool, now time.Time) bool {
-	f := flight{d.Receipt, d.Message, d.Key}
+func (o *outbound) sendOne(d *queue.Delivery, now time.Time) {
+	f := flight{d.Receipt, d.Message}
 	o.mu.Lock()
-	if o.busy[f.key] {
-		o.mu.Unlock()
-		return false
-	}
 	id := o.freeID()
 	err := o.b.suspect.verdict(d.Message)
 	if err == nil {
@@ -177,9 +159,6 @@ func (o *outbound) sendOne(d *queue.Delivery, serial bool, now time.Time) bool {
 			o.heard = now
 		}
 		o.open[id] = f
-		if serial {
-			o.busy[f.key] = true
-		}
 	case errors.Is(err, errLooped):
 		o.b.Meter.Looped.Add(1)
 		o.conclude(queue.Settlement{Receipt: f.receipt})
@@ -190,7 +169,6 @@ func (o *outbound) sendOne(d *queue.Delivery, serial bool, now time.Time) bool {
 	if err == nil {
 		o.encoder.end(d.Message.Payload)
 	}
-	return true
 }
 
 func (o *outbound) freeID() uint16 {
@@ -226,13 +204,9 @@ func (o *outbound) acked(pk *packets.Packet) {
 		o.conclude(queue.Settlement{Receipt: f.receipt})
 	case final(code):
 		o.reject(f, "the other broker refused it: "+describe(code, pk.Properties.ReasonString))
-	default: // it stays open at the queue, which gets it back in its place
-		if o.halt == nil {
-			o.halt = refusal{f.message, code, pk.Properties.ReasonString}
-		}
-		return
+	case o.halt == nil: // it stays open at the queue, which gets it back in its place
+		o.halt = refusal{f.message, code, pk.Properties.ReasonString}
 	}
-	delete(o.busy, f.key)
 }
 
 // settle hands the queue the verdicts that have gathered.
