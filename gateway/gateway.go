@@ -1,5 +1,3 @@
-// Package gateway is the broker as a Go API: publish, consume and manage.
-// Every protocol calls it through a [Caller], and rights are checked here alone.
 package gateway
 
 import (

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
@@ -174,27 +173,4 @@ func (g readout) ofNodes(nodes []cluster.Info) {
 	}
 	g.show(observability.Nodes, int64(len(nodes)))
 	g.show(observability.UnownedShards, int64(max(unowned, 0)))
-}
-
-// refusals counts refused publishes by their error's code.
-type refusals struct {
-	mu     sync.Mutex
-	byCode map[message.Code]int64
-}
-
-func (r *refusals) count(err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.byCode == nil {
-		r.byCode = map[message.Code]int64{}
-	}
-	r.byCode[message.CodeOf(err)]++
-}
-
-func (r *refusals) addTo(total map[message.Code]int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for code, count := range r.byCode {
-		total[code] += count
-	}
 }

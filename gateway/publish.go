@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/gateway/cluster"
@@ -328,28 +327,4 @@ func (p *Publisher) complete(done []*Publication, a *audience) {
 	p.tenant.counters.count(done)
 	p.caller.b.tracePublishes(done)
 	p.done(done)
-}
-
-// counters count a tenant's publishes and connections since the broker started.
-type counters struct {
-	published, unrouted, refused atomic.Int64
-	refusals                     refusals
-	connects                     atomic.Int64
-}
-
-func (c *counters) count(done []*Publication) {
-	var published, unrouted, refused int64
-	for _, pub := range done {
-		if pub.Err != nil {
-			refused++
-			c.refusals.count(pub.Err)
-		} else if pub.Message != nil {
-			if published++; pub.unrouted() && !strings.HasPrefix(pub.Message.Topic, alertTopicPrefix) {
-				unrouted++
-			}
-		}
-	}
-	c.published.Add(published)
-	c.unrouted.Add(unrouted)
-	c.refused.Add(refused)
 }

@@ -54,7 +54,7 @@ func (h host) Load(ctx context.Context) error {
 // loadTables reads a few at once, since on a busy Redis each round trip waits for a sync.
 func (h host) loadTables(ctx context.Context, c *change, tables ...spool.Name) error {
 	const atOnce = 4
-	var mirroring sync.Mutex
+	var reading sync.Mutex
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(atOnce)
 	for _, table := range tables {
@@ -65,9 +65,9 @@ func (h host) loadTables(ctx context.Context, c *change, tables ...spool.Name) e
 						return fmt.Errorf("the retained message %.200q: %w", key, err)
 					}
 				}
-				mirroring.Lock()
-				defer mirroring.Unlock()
-				return h.mirror(c, shard.Record{Table: table, Key: key, Value: stored}, true)
+				reading.Lock()
+				defer reading.Unlock()
+				return h.readRecord(c, shard.Record{Table: table, Key: key, Value: stored}, true)
 			})
 		})
 	}
@@ -78,7 +78,7 @@ func (h host) loadTables(ctx context.Context, c *change, tables ...spool.Name) e
 func (h host) Apply(entries []shard.Entry) error {
 	c := h.tenant("").newChange()
 	for _, e := range entries {
-		if err := h.mirror(c, e.Record, false); err != nil {
+		if err := h.readRecord(c, e.Record, false); err != nil {
 			return err
 		}
 	}
@@ -90,8 +90,8 @@ func (h host) Apply(entries []shard.Entry) error {
 	return nil
 }
 
-// mirror takes in one record. Those of the catalogue gather in c.
-func (b *broker) mirror(c *change, r shard.Record, loading bool) (err error) {
+// readRecord takes in one record. Those of the catalogue gather in c.
+func (b *broker) readRecord(c *change, r shard.Record, loading bool) (err error) {
 	switch key := strings.Clone(r.Key); r.Table.Key {
 	case retained.Table:
 		b.noteRetained(key, r.Value)
