@@ -28,7 +28,7 @@ const timeOpening = `new Promise((resolve) => {
 // BenchmarkConsole times the overview of 10,000 queues that each hold a message. Run it with -benchtime 10x.
 func BenchmarkConsole(b *testing.B) {
 	const queues, workers = 10_000, 8
-	a := serveForHTTPBench(b)
+	a := serveForBenchmark(b, embeddedSpool)
 	var creating sync.WaitGroup
 	var batch strings.Builder
 	for worker := range workers {

@@ -9,11 +9,14 @@ import (
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/sluice/sluice/spool/spooltest"
 )
+
+var httpBenchPayload = strings.Repeat("x", 256)
 
 // BenchmarkWebhook sets signed GitHub events, each with an id of its own,
 // against a handler that does nothing with the same requests. Run it with -benchtime 1x.
@@ -37,7 +40,8 @@ request = function() n = n + 1 return head .. n .. tail end
 		_, _ = io.WriteString(w, "ok")
 	}))
 	defer bare.Close()
-	a := serveForHTTPBench(b)
+	a := serveForBenchmark(b, embeddedSpool)
+	a.putQueue("bench", `{"subscriptions": ["bench/#"], "quota": "100GB"}`)
 	a.ok("PUT", "/v1/webhooks/gh", `{"verify": "github", "secret": "s", "topic": "bench/{header:X-GitHub-Event}"}`)
 	for b.Loop() {
 		ceiling, stored := rate(bare.URL), rate(a.base)

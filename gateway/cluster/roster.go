@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/gateway/shard"
 	"github.com/sluice/sluice/spool"
 )
 
@@ -112,7 +113,7 @@ func (n *Node) beat(sign func(spool.Shared, context.Context, uint64, []byte) ([]
 		} else if err != nil {
 			return fmt.Errorf("renewing the leases: %w", err)
 		}
-		n.Engine.Lease(asked.Add(n.options.Timeout))
+		n.Engine.Lease(asked.Add(n.term()))
 		n.watch(members)
 		if err := n.evictSilent(ctx, members); err != nil {
 			return fmt.Errorf("evicting a silent node: %w", err)
@@ -120,6 +121,14 @@ func (n *Node) beat(sign func(spool.Shared, context.Context, uint64, []byte) ([]
 		n.noteMembers(members)
 		return nil
 	})
+}
+
+// term is how long after a beat nobody can take this node's place.
+func (n *Node) term() time.Duration {
+	if n.shared == nil {
+		return shard.Forever / 2
+	}
+	return n.options.Timeout
 }
 
 func (n *Node) readRoster(ctx context.Context, sign func(spool.Shared, context.Context, uint64, []byte) ([]spool.Member, error)) (map[uint64]member, error) {

@@ -193,6 +193,7 @@ func (e *Engine) commit() {
 	quiet := e.node.Now-e.startedAt > int64(quietTime) && time.Duration(e.lastTook.Load()) < quietTime
 	if e.startedAt = e.node.Now; quiet && !e.options.Journal && writes.Bytes < quietBytes {
 		e.store(e.batches)
+		e.node.Now = time.Now().UnixNano()
 		e.collect(false)
 		return
 	}

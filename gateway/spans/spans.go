@@ -148,9 +148,6 @@ var (
 
 // event runs on the engine's loop.
 func (t Tracer) event(e queue.Event, now int64) {
-	if e.Step == queue.Stored {
-		now = time.Now().UnixNano() // the loop's clock stands still through a commit that it makes itself
-	}
 	s := stepOf(e.Message, stepOperations[e.Step], cmp.Or(e.Began, now), now)
 	s.Queue, s.Subscription = destinationOf(e.Queue)
 	if s.Cause = e.Cause; e.Step == queue.Sent || e.Step == queue.Settled {
