@@ -36,6 +36,18 @@ func TestShapesPastALimitAreRefused(t *testing.T) {
 	}, "--max-topic-levels", "3", "--max-topic-length", "20", "--max-subscriptions", "2")
 }
 
+func TestPersistentSessionsAreCapped(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, embeddedSpool, "--max-sessions", "1")
+	b.dial5().Connect("first", mqtttest.Persistent).Disconnect()
+	expectCode(t, "a second session", b.dial5().Try("second", mqtttest.Persistent), 0x97)
+	b.awaitLog("--max-sessions")
+	b.dial5().Connect("passing")
+	b.dial5().Connect("first", mqtttest.Persistent).Disconnect()
+	b.api().ok("DELETE", "/v1/clients/first/session", "")
+	b.dial5().Connect("second", mqtttest.Persistent)
+}
+
 func TestPublishRateIsForEachUser(t *testing.T) {
 	// Each node keeps its own rates.
 	eachSpool(t, func(t *testing.T, kind spoolKind) {

@@ -14,6 +14,7 @@ const (
 	DefaultTopicBytes    = 65535
 	DefaultTopicLevels   = 256
 	DefaultSubscriptions = 100_000
+	DefaultSessions      = 1_000_000
 )
 
 // A message may have this many properties, of this size together.
@@ -28,6 +29,8 @@ type Limits struct {
 	TopicBytes, TopicLevels int
 	// Subscriptions is for each session and each queue.
 	Subscriptions int
+	// Sessions counts the persistent ones, over all tenants.
+	Sessions int
 	// PublishRate is in messages a second, for each user who has no rate of its own. By default there is none.
 	PublishRate int
 	// FailedLogins is [access.Verifier.MaxGuesses].

@@ -1,6 +1,10 @@
 package gateway
 
-import "github.com/sluice/sluice/gateway/message"
+import (
+	"cmp"
+
+	"github.com/sluice/sluice/gateway/message"
+)
 
 func tenantFull(limit string, most int, remedy string) error {
 	return message.Errorf(message.QuotaExceeded, "the tenant is at its %s, %d; %s, or have the limit raised", limit, most, remedy)
@@ -50,15 +54,27 @@ func (t *tenant) countSessions() int {
 	return len(t.sessions.byID)
 }
 
+func (b *broker) countPersistentSessions() int {
+	b.sessions.mu.Lock()
+	defer b.sessions.mu.Unlock()
+	return len(b.sessions.byQueue)
+}
+
 // checkRoomForSession refuses only a session that is new and would outlast its connection.
 func (c *Caller) checkRoomForSession(request Connection) error {
-	t := c.tenant()
-	most := t.limits().MaxSessions
-	if most == 0 || request.Expiry == 0 || t.countSessions() < most {
+	if request.Expiry == 0 {
 		return nil
 	}
+	t := c.tenant()
 	if s := t.findSession(c.client); s != nil && s.queue != 0 {
 		return nil
 	}
-	return tenantFull("max_sessions", most, "connect without a persistent session, delete some")
+	const remedy = "connect without a persistent session, delete some"
+	if most := t.limits().MaxSessions; most > 0 && t.countSessions() >= most {
+		return tenantFull("max_sessions", most, remedy)
+	}
+	if most := cmp.Or(c.b.options.Limits.Sessions, DefaultSessions); c.b.countPersistentSessions() >= most {
+		return message.Errorf(message.QuotaExceeded, "the broker is at its --max-sessions, %d; %s, or have the limit raised", most, remedy)
+	}
+	return nil
 }

@@ -47,6 +47,7 @@ func (s *Safety) settings() []setting {
 		{"jwt-audience", "", "the `TEXT` that a JWT's aud must have", into(&s.JWTAudience, verbatim), plain},
 		{"jwt-claim-prefix", "", "the `TEXT` before the names of the claims that give rights", into(&s.JWTClaimPrefix, verbatim), plain},
 		{"max-connections", strconv.Itoa(ingress.DefaultMaxConnections), "the `NUMBER` of MQTT connections at once, and of HTTP ones", into(&s.MaxConnections, countFrom(1)), plain},
+		{"max-sessions", strconv.Itoa(gateway.DefaultSessions), "the `NUMBER` of persistent MQTT sessions, connected or not", into(&s.Limits.Sessions, countFrom(1)), plain},
 		{"max-publish-rate", "", "the `NUMBER` of messages a second for each user without a publish_rate (default no limit)", into(&s.Limits.PublishRate, countFrom(0)), plain},
 		{"max-failed-logins", strconv.Itoa(access.DefaultMaxGuesses), "the `NUMBER` of different wrong passwords in 10s for one name from one address", into(&s.Limits.FailedLogins, countFrom(1)), plain},
 		{"max-topic-length", strconv.Itoa(gateway.DefaultTopicBytes), "the `NUMBER` of bytes in a topic or filter, up to this default", into(&s.Limits.TopicBytes, countFrom(1)), plain},
