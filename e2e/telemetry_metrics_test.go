@@ -183,6 +183,27 @@ func TestMetricsShowOnlyWhatTheCallerMaySee(t *testing.T) {
 	}
 }
 
+func TestAScraperReadsAllMetricsAndNothingElse(t *testing.T) {
+	t.Parallel()
+	b, admin := startClosed(t, embeddedSpool)
+	admin.ok("PUT", "/v1/users/scraper", `{"password": "scraper-secret", "metrics": true}`)
+	admin.do("PUT", "/v1/users/spy", `{"password": "spy-secret", "metrics": true, "tenant": "acme"}`).expect(400)
+	admin.ok("PUT", "/v1/tenants/acme", "")
+	admin.ok("PUT", "/v1/queues/private?tenant=acme", "")
+	admin.do("PUT", "/v1/users/spy?tenant=acme", `{"password": "spy-secret", "metrics": true}`).expect(400)
+
+	scraper := b.as("scraper", "scraper-secret")
+	seen := scrape(scraper)
+	for _, series := range []string{"sluice_queue_depth acme/private", "sluice_spool_ready"} {
+		if _, shown := seen[series]; !shown {
+			t.Errorf("%s is not among %v", series, seen)
+		}
+	}
+	for _, path := range []string{"/v1/users", "/v1/status", "/v1/backup", "/v1/queues/private/messages?tenant=acme"} {
+		scraper.do("GET", path, "").expect(403)
+	}
+}
+
 func TestThousandsOfQueuesKeepTheirOwnSeries(t *testing.T) {
 	// Not in parallel: under the race detector its collector needs the cores to itself.
 	const queues = 2200 // past the SDK's default limit, and past what one gRPC message takes

@@ -19,7 +19,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No node reports the broker's figures
-          description: None is running or scraped, or the scraper's user is not an admin without a tenant.
+          description: None is running or scraped, or the scraper's user lacks the metrics right.
 
       - alert: SluiceSpoolFilling
         expr: max by (job) (sluice_spool_held_bytes / (sluice_spool_held_bytes + sluice_spool_room_bytes)) > 0.8

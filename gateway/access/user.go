@@ -25,6 +25,7 @@ type User struct {
 	Name         string   `json:"name"`
 	PasswordHash string   `json:"password_hash"`
 	Admin        bool     `json:"admin,omitempty"`
+	Metrics      bool     `json:"metrics,omitempty"`
 	Tenant       string   `json:"tenant,omitempty"`
 	Publish      []string `json:"publish,omitempty"`
 	Subscribe    []string `json:"subscribe,omitempty"`
@@ -40,6 +41,7 @@ type Spec struct {
 	PasswordHash string   `json:"password_hash,omitempty" doc:"In place of password: a $pbkdf2-sha256$, bcrypt, or Mosquitto $6$ or $7$ hash. Never shown."`
 	NoPassword   bool     `json:"no_password,omitzero" doc:"The user logs in only by token or client certificate. A password given beside this wins."`
 	Admin        bool     `json:"admin,omitempty" doc:"An admin manages its tenant or, if it has none, everything."`
+	Metrics      bool     `json:"metrics,omitempty" doc:"The user reads all of /metrics, as a scraper must, and gains no other right. Not for a user in a tenant."`
 	Tenant       string   `json:"tenant,omitempty" doc:"The tenant whose topics and queues the user has. A user who is moved to another keeps nothing."`
 	Publish      []string `json:"publish,omitempty" doc:"Filters for the topics that the user may publish on. {user} and {client} each stand for one level, and a leading ! excludes."`
 	Subscribe    []string `json:"subscribe,omitempty" doc:"Filters for the topics that the user may receive, written as for publish."`
@@ -50,7 +52,7 @@ type Spec struct {
 // Spec returns the user without password or hash.
 func (u *User) Spec() Spec {
 	return Spec{
-		Name: u.Name, Admin: u.Admin, Tenant: u.Tenant, NoPassword: u.PasswordHash == "", PublishRate: u.PublishRate,
+		Name: u.Name, Admin: u.Admin, Metrics: u.Metrics, Tenant: u.Tenant, NoPassword: u.PasswordHash == "", PublishRate: u.PublishRate,
 		Publish: slices.Clone(u.Publish), Subscribe: slices.Clone(u.Subscribe), CreateQueues: slices.Clone(u.CreateQueues),
 	}
 }
@@ -77,9 +79,12 @@ func (s Spec) Apply(old *User) (*User, error) {
 		if err := CheckTenantName("tenant", s.Tenant); err != nil {
 			return nil, err
 		}
+		if s.Metrics {
+			return nil, message.BadField("metrics", "it shows every tenant's figures, so it is only for a user without a tenant")
+		}
 	}
 	u := &User{
-		Name: s.Name, Admin: s.Admin, Tenant: s.Tenant, PublishRate: s.PublishRate,
+		Name: s.Name, Admin: s.Admin, Metrics: s.Metrics, Tenant: s.Tenant, PublishRate: s.PublishRate,
 		Publish: slices.Clone(s.Publish), Subscribe: slices.Clone(s.Subscribe), CreateQueues: slices.Clone(s.CreateQueues),
 	}
 	if old != nil {

@@ -28,6 +28,7 @@ The first user ends open mode, so make that one an admin.`,
 	}
 	flags := command.Flags()
 	flags.BoolVar(&user.Admin, "admin", false, "may manage its tenant or, if it has none, everything")
+	flags.BoolVar(&user.Metrics, "metrics", false, "may read all of /metrics, as a scraper must")
 	flags.StringArrayVar(&user.Publish, "publish", nil, "may publish on the topics of this `filter`; repeat the flag for more")
 	flags.StringArrayVar(&user.Subscribe, "subscribe", nil, "may receive the topics of this `filter`; repeat the flag for more")
 	flags.StringSliceVar(&user.CreateQueues, "create-queues", nil, "may create queues of these `names`, with * for any text")

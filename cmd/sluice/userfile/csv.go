@@ -23,6 +23,7 @@ var columns = map[string]func(u *access.Spec, cell string) error{
 	"password_hash": func(u *access.Spec, cell string) error { u.PasswordHash = strings.TrimSpace(cell); return nil },
 	"no_password":   func(u *access.Spec, cell string) (err error) { u.NoPassword, err = parseYes(cell); return err },
 	"admin":         func(u *access.Spec, cell string) (err error) { u.Admin, err = parseYes(cell); return err },
+	"metrics":       func(u *access.Spec, cell string) (err error) { u.Metrics, err = parseYes(cell); return err },
 	"tenant":        func(u *access.Spec, cell string) error { u.Tenant = strings.TrimSpace(cell); return nil },
 	"publish":       func(u *access.Spec, cell string) error { u.Publish = splitList(cell); return nil },
 	"subscribe":     func(u *access.Spec, cell string) error { u.Subscribe = splitList(cell); return nil },

@@ -3,8 +3,7 @@ redis: "redis://:${REDIS_PASSWORD}@redis:6379"
 log-format: json
 
 users:
-  # Only an admin sees the broker's own figures.
-  - {name: prometheus, password: "${METRICS_PASSWORD}", admin: true}
+  - {name: prometheus, password: "${METRICS_PASSWORD}", metrics: true}
 
 queues:
   - name: readings

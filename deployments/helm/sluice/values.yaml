@@ -45,7 +45,7 @@ service:
 
 # For the Prometheus Operator and Grafana's sidecar.
 monitoring:
-  # Scrapes every pod, as the admin whose name and password are in this secret of type kubernetes.io/basic-auth.
+  # Scrapes every pod, as the user with `metrics: true` whose name and password are in this secret of type kubernetes.io/basic-auth.
   secret: ""
   # What your Prometheus selects monitors and rules by.
   labels: {}

@@ -19,7 +19,7 @@ const users = {
   empty: (adding) => emptyState('No users yet', h('p', 'Until there is one, anyone on this machine is an admin, and nobody else gets in.'), adding),
   groups: [
     { names: ['name', 'password', 'admin', 'tenant'] },
-    { title: 'Rights', about: 'Nothing is allowed unless it is listed', names: ['publish', 'subscribe', 'create_queues'] },
+    { title: 'Rights', about: 'Nothing is allowed unless it is listed', names: ['publish', 'subscribe', 'create_queues', 'metrics'] },
     { title: 'More', folded: true },
   ],
   options: { password: { secret: true } },
