@@ -133,6 +133,22 @@ func TestExpiry(t *testing.T) {
 	})
 }
 
+func TestASessionsMessageExpiresInTheOutbox(t *testing.T) {
+	everywhere(t, func(t *testing.T, r *rig) {
+		r.putQueue("q", `{"subscriptions": ["work"]}`)
+		c, p := r.connect(5, "c", persistent, window(1)).Subscribe("$queue/q", 1).Subscribe("t", 1), r.connect(5, "p")
+		p.Publish("work", "fills the window", 1)
+		first := c.Receive("fills the window")
+		p.Publish("t", "expires", 1, ttl(1))
+		p.Publish("t", "lasts", 1)
+		r.connect(5, "brief", mqtttest.Expiry(1)).Disconnect()
+		eventually(t, "a second to pass", func() bool { return r.session("brief").ID == "" })
+		c.Ack(first)
+		c.Consume("lasts") // [MQTT-3.3.2-5]
+		equal(t, "dropped", r.session("c").Stats.Dropped, 1)
+	})
+}
+
 func TestWhatWasSentDoesNotExpire(t *testing.T) {
 	everywhere(t, func(t *testing.T, r *rig) {
 		c, p := r.connect(5, "c", persistent, window(2)).Subscribe("t", 2), r.connect(5, "p")

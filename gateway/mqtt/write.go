@@ -144,7 +144,11 @@ func (c *conn) deliver(b *batch, item *outbox.Item) bool {
 	}
 	secondsLeft, expired := b.timeLeft(item)
 	if expired { // [MQTT-3.3.2-5]
-		c.client.CountDrop()
+		if item.Delivery != nil { // its queue expires and counts it
+			b.settlements = append(b.settlements, queue.Settlement{Receipt: item.Delivery.Receipt, Outcome: queue.Unsent})
+		} else {
+			c.client.CountDrop()
+		}
 		return true
 	}
 	sent := c.appendPublish(b, item, id, secondsLeft)
@@ -171,7 +175,8 @@ func (c *conn) deliver(b *batch, item *outbox.Item) bool {
 	return true
 }
 
-// timeLeft is 0 for a message that never expires [MQTT-3.3.2-6]. What a queue has delivered is its to expire.
+// timeLeft is 0 for a message that never expires [MQTT-3.3.2-6].
+// A named queue's open message does not expire, nor does one that a session's client was sent before.
 func (b *batch) timeLeft(item *outbox.Item) (seconds uint32, expired bool) {
 	expires := item.Message.Expiry()
 	if item.Delivery != nil {
@@ -183,7 +188,8 @@ func (b *batch) timeLeft(item *outbox.Item) (seconds uint32, expired bool) {
 	if b.now == 0 {
 		b.now = time.Now().UnixNano()
 	}
-	return props.SecondsLeft(b.now, expires), expires <= b.now && item.Delivery == nil
+	mayExpire := item.Delivery == nil || item.From != outbox.Named && item.Delivery.Receipt.Attempt == 1
+	return props.SecondsLeft(b.now, expires), mayExpire && expires <= b.now
 }
 
 // writeTo writes what was gathered, and empties the batch.
