@@ -32,6 +32,8 @@ const (
 // errLevel means that a broker does not speak a protocol level, which some say only by hanging up.
 var errLevel = errors.New("it does not take this version of MQTT")
 
+var errRefused = errors.New("the other broker refused the connection")
+
 // connect returns a connection that the other broker has accepted.
 func (b *bridge) connect(ctx context.Context) (*link, error) {
 	if b.Plan.Protocol == remote.MQTT5 || len(b.Mirrors) > 0 {
@@ -120,6 +122,9 @@ func (b *bridge) greet(ctx context.Context, level byte) (*link, error) {
 	defer stop()
 	l.send(b.hello(level), (*packets.Packet).ConnectEncode)
 	if err := l.awaitConnack(); err != nil {
+		if !errors.Is(err, errRefused) { // The CONNECT may have made an empty session, which the next one resumes.
+			b.subscribed.Store(false)
+		}
 		l.fail(err)
 		return nil, l.err()
 	}
@@ -159,9 +164,9 @@ func (l *link) awaitConnack() error {
 	case pk.FixedHeader.Type != packets.Connack:
 		return errNotMQTT
 	case pk.ReasonCode == oldUnsupportedLevel || pk.ReasonCode == packets.ErrUnsupportedProtocolVersion.Code:
-		return fmt.Errorf("the other broker refused the connection: %w", errLevel)
+		return fmt.Errorf("%w: %w", errRefused, errLevel)
 	case pk.ReasonCode != 0:
-		return fmt.Errorf("the other broker refused the connection: %s", describe(pk.ReasonCode, pk.Properties.ReasonString))
+		return fmt.Errorf("%w: %s", errRefused, describe(pk.ReasonCode, pk.Properties.ReasonString))
 	}
 	p := &pk.Properties
 	l.site, l.resumed = props.User(p, props.Site), pk.SessionPresent

@@ -64,8 +64,7 @@ func newInbound(b *bridge, l *link) *inbound {
 func (in *inbound) start() {
 	context.AfterFunc(in.link.alive, in.stopWaiting)
 	in.link.workers.Go(in.acknowledge)
-	// A resumed session may be an empty one whose CONNACK was lost. But before
-	// MQTT 5, subscribing again would bring every retained message again.
+	// Before MQTT 5, subscribing again brings every retained message again, so it is done only in doubt.
 	if len(in.b.Plan.Asks) > 0 && (in.link.version == level5 || !in.b.subscribed.Load()) {
 		in.link.workers.Go(in.subscribe)
 	}
