@@ -242,17 +242,21 @@ func TestTheAdminsPasswordOutlastsARestore(t *testing.T) {
 	expectPayloads(t, b.as("admin", "pw").look("q"), "kept")
 }
 
-func TestARestoreNamesWhatAnotherConfigFileRemoves(t *testing.T) {
+func TestARestoreLosesNothingToAnotherConfigFile(t *testing.T) {
 	t.Parallel()
 	ops := fmt.Sprintf("users:\n  - {name: ops, admin: true, password_hash: %q}\n", cheapHash(t, "pw"))
-	whole := ops + "  - {name: meter, no_password: true}\nwebhooks: [{name: shop, verify: github, secret: hush}]\n"
+	meter, shop := "  - {name: meter, no_password: true}\n", "webhooks: [{name: shop, verify: github, secret: hush}]\n"
+	whole := ops + meter + shop
 	withConfig := func(config string) cli {
 		b := startBroker(t, embeddedSpool, "--config", writeFile(t, "sluice.yaml", config))
 		return cli{b: b, env: []string{"SLUICE_USER=ops", "SLUICE_PASSWORD=pw"}}
 	}
 	file := withConfig(whole).ok("backup", "-")
-	_, remarks := withConfig(ops).fed(file).exits(0, "restore", "-")
-	expectPhrases(t, remarks, "has removed", "(user meter, webhook shop)")
+	for lacking, config := range map[string]string{`user "meter"`: ops + shop, `webhook "shop"`: ops + meter} {
+		c := withConfig(config)
+		c.fed(file).fails(6, lacking, "restore", "-")
+		c.ok("user", "list")
+	}
 	if _, remarks := withConfig(whole).fed(file).exits(0, "restore", "-"); strings.Contains(remarks, "Warning") {
 		t.Errorf("the same config file gives %s", remarks)
 	}

@@ -3,10 +3,8 @@ package gateway
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -33,7 +31,7 @@ type Restored struct {
 	Queues   int      `json:"queues"`
 	Messages int64    `json:"messages" doc:"How many those queues hold now."`
 	Held     Outreach `json:"held" doc:"What waits for a resume."`
-	Warning  string   `json:"warning,omitempty" doc:"Why the config file could not be applied to what was restored, or what it removed from that."`
+	Warning  string   `json:"warning,omitempty" doc:"Why the config file could not be applied to what was restored."`
 }
 
 // shardOp is a write that no node needs to hear of.
@@ -52,9 +50,7 @@ func (g *Gateway) Restore(ctx context.Context, c *Caller, from io.Reader, resume
 	mark := &backup.Mark{ID: b.engine.NewID(), Node: b.node.ID(), Stage: backup.Receiving, Hold: !resume}
 	receiving, release := c.whileLoggedIn(ctx)
 	defer release()
-	declared := g.declared.Load()
-	var dropped []string
-	summary, err := c.receive(receiving, declared, mark, from, func(f backup.Frame) { dropped = append(dropped, declared.drops(f)...) })
+	summary, err := c.receive(receiving, g.declared.Load(), mark, from)
 	if err != nil {
 		return Restored{}, b.explainCopy(receiving, "restore", err)
 	}
@@ -65,11 +61,11 @@ func (g *Gateway) Restore(ctx context.Context, c *Caller, from io.Reader, resume
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
-	return g.describeRestore(ctx, mark.ID, summary, dropped)
+	return g.describeRestore(ctx, mark.ID, summary)
 }
 
 // receive ends the broker if it succeeds. If not, it leaves nothing behind.
-func (c *Caller) receive(ctx context.Context, declared *Declared, mark *backup.Mark, from io.Reader, visit func(backup.Frame)) (backup.Summary, error) {
+func (c *Caller) receive(ctx context.Context, declared *Declared, mark *backup.Mark, from io.Reader) (backup.Summary, error) {
 	b := c.b
 	if err := b.checkVacant(ctx, declared); err != nil {
 		return backup.Summary{}, err
@@ -79,7 +75,7 @@ func (c *Caller) receive(ctx context.Context, declared *Declared, mark *backup.M
 		return backup.Summary{}, err
 	}
 	defer unlock()
-	summary, err := b.stage(ctx, mark, from, visit)
+	summary, err := b.stage(ctx, declared, mark, from)
 	if err != nil {
 		_ = b.discardRestore() // It fails only as the broker ends, and the next one does it.
 		return summary, err
@@ -111,8 +107,8 @@ func (b *broker) checkVacant(ctx context.Context, declared *Declared) error {
 
 func (b *broker) isMember(node uint64) bool { return node == b.node.ID() || b.node.Knows(node) }
 
-// stage stores and checks the frames, and shows each to visit.
-func (b *broker) stage(ctx context.Context, mark *backup.Mark, from io.Reader, visit func(backup.Frame)) (backup.Summary, error) {
+// stage stores and checks the frames.
+func (b *broker) stage(ctx context.Context, declared *Declared, mark *backup.Mark, from io.Reader) (backup.Summary, error) {
 	if err := b.node.Write([]shard.Record{mark.Record()}); err != nil {
 		return backup.Summary{}, err
 	}
@@ -125,7 +121,9 @@ func (b *broker) stage(ctx context.Context, mark *backup.Mark, from io.Reader, v
 	var bytes, records int64
 	summary, err := backup.Read(from, func(f backup.Frame) error {
 		bytes, records = bytes+int64(len(f.Records)), records+int64(len(f.Ops))
-		visit(f)
+		if err := declared.checkKeeps(f); err != nil {
+			return err
+		}
 		if err := b.checkRoomToPlace(writing, bytes, records); err != nil {
 			return err
 		}
@@ -220,7 +218,7 @@ func (g *Gateway) open(ctx context.Context) (*broker, error) {
 }
 
 // describeRestore reads the outcome of a restore, once the broker has loaded again.
-func (g *Gateway) describeRestore(ctx context.Context, id uint64, summary backup.Summary, dropped []string) (Restored, error) {
+func (g *Gateway) describeRestore(ctx context.Context, id uint64, summary backup.Summary) (Restored, error) {
 	b := g.current.Load()
 	switch mark, err := backup.ReadMark(ctx, b.options.Spool); {
 	case err != nil:
@@ -234,9 +232,6 @@ func (g *Gateway) describeRestore(ctx context.Context, id uint64, summary backup
 	// The load has applied the config file, and told only the log of a failure.
 	if err := b.declareAgain(*g.declared.Load()); err != nil {
 		result.Warning = "the config file does not fit what was restored, so only its users were applied: " + err.Error()
-	} else if len(dropped) > 0 {
-		result.Warning = fmt.Sprintf("this broker's config file lacks, and so has removed, %d of what the backup's declared (%.500s), with their sessions, "+
-			"tokens and event ids; to keep those, restore to a broker with the former file, or with none", len(dropped), strings.Join(dropped, ", "))
 	}
 	if result.Held = b.held(); result.Held == (Outreach{}) {
 		_ = b.resume() // What is added later is this broker's own. If this fails, that shows as held.

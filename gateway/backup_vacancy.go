@@ -42,8 +42,8 @@ func (d *Declared) judge() backup.Judge {
 	}
 }
 
-// drops names the users, webhooks and bridges in a frame that another config file declared, and that this one will remove.
-func (d *Declared) drops(f backup.Frame) (names []string) {
+// checkKeeps refuses a frame with a user, webhook or bridge that another config file declared, and that this one would remove.
+func (d *Declared) checkKeeps(f backup.Frame) error {
 	if d.Partial || f.Shard != usersTable.Shard {
 		return nil
 	}
@@ -51,10 +51,11 @@ func (d *Declared) drops(f backup.Frame) (names []string) {
 	for _, op := range f.Ops {
 		table := spool.Name{Shard: f.Shard, Key: op.In}
 		if catalogueTables[table] != nil && !kept[entry{table, op.Key}] && gjson.GetBytes(op.Value, "declared").Bool() {
-			names = append(names, strings.TrimSuffix(op.In, "s")+" "+op.Key)
+			return message.Errorf(message.Conflict, "this broker's config file lacks some of what the backup's declared, such as the %s %.200q, "+
+				"and would remove that: restore to a broker with the former file, or with none", strings.TrimSuffix(op.In, "s"), op.Key)
 		}
 	}
-	return names
+	return nil
 }
 
 // entry is a record of the catalogue.
