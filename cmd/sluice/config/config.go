@@ -129,7 +129,7 @@ func (e *lineError) Error() string { return fmt.Sprintf("%d: %v", e.line, e.err)
 func (e *lineError) Unwrap() error { return e.err }
 
 func errorAt(line int, format string, args ...any) error {
-	return &lineError{line, fmt.Errorf(format, args...)}
+	return &lineError{line, message.Errorf(message.Invalid, format, args...)}
 }
 
 func (c *Config) inFile(err error) error {

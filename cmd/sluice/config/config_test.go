@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/gateway/access"
+	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/units"
 )
@@ -54,11 +55,11 @@ func TestEmptyFilesGiveTheDefaults(t *testing.T) {
 		MaxMessageSize: 32 << 20, SessionQuota: 100e6, NodeTimeout: units.Duration(2 * time.Second), LogLevel: slog.LevelInfo, LogFormat: "text",
 		Safety: Safety{
 			CertificateName: "cn", MaxConnections: 100_000, MaxInflightBytes: 512 << 20, ClientTimeout: 30 * time.Second,
-			Limits: gateway.Limits{TopicBytes: 65535, TopicLevels: 256, Subscriptions: 100_000, FailedLogins: 10},
+			Limits: gateway.Limits{TopicBytes: 65535, TopicLevels: 256, Subscriptions: 100_000, Sessions: 1_000_000, FailedLogins: 10},
 		},
 	}
 	for _, file := range []string{"", "\n\n", "\ufeff", "# nothing\n", "---\n", "---\n# nothing\n...\n", "{}", "users:\nqueues: []\ndata:\n", "queues:\n  -\n  - {}\n"} {
-		if c := mustLoad(t, file, nil); !reflect.DeepEqual(c.Settings, want) || !reflect.DeepEqual(c.Declared, gateway.Declared{}) {
+		if c := mustLoad(t, file, nil); !reflect.DeepEqual(c.Settings, want) || !reflect.DeepEqual(c.Declared, gateway.Declared{Partial: c.Declared.Partial}) {
 			t.Errorf("%q gave %+v", file, c)
 		}
 	}
@@ -196,6 +197,23 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 			if _, err := load(t, file, nil); err == nil || !strings.Contains(err.Error(), "sluice.yaml:"+want) {
 				t.Errorf("%q gave %v, want %s", file, err, want)
 			}
+		}
+	}
+}
+
+func TestABlankFileRemovesNothing(t *testing.T) {
+	for file, keeps := range map[string]bool{"": true, "\ufeff\r\n": true, "{}": false, "users: []": false} {
+		c, err := load(t, file, nil)
+		if err != nil || c.Declared.Partial != keeps {
+			t.Errorf("%q gave %+v, %v; want Partial to be %v", file, c, err, keeps)
+		}
+	}
+}
+
+func TestAFaultInTheFileIsBadInput(t *testing.T) {
+	for _, file := range []string{"data: ${UNSET}", "mqtt: localhost", "\t- a: ["} {
+		if _, err := load(t, file, nil); message.CodeOf(err) != message.Invalid {
+			t.Errorf("%q gave %v, with the code %s", file, err, message.CodeOf(err))
 		}
 	}
 }

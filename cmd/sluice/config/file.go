@@ -37,6 +37,8 @@ func (c *Config) readFile(env Environment) error {
 	if err != nil {
 		return err
 	}
+	// A blank file is more likely a failed write than a wish to remove every user.
+	c.Declared.Partial = strings.TrimSpace(text) == ""
 	root, err := parseYAML(text, env)
 	if err != nil {
 		return err
@@ -105,7 +107,7 @@ func (c *Config) readSetting(e entry) error {
 			texts = append(texts, value.text)
 		}
 		if err := c.apply(s, strings.Join(texts, ",")); err != nil {
-			return errorAt(e.line, "%s: %w", e.key, err)
+			return errorAt(e.line, "%s: %v", e.key, err)
 		}
 		return nil
 	}

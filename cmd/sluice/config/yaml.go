@@ -60,7 +60,7 @@ func parseYAML(text string, env Environment) (*node, error) {
 		return nil, errorAt(fault.GetToken().Position.Line, "this is not valid YAML: %s. Indent with spaces%s", fault.GetMessage(), quotingHint)
 	}
 	if err != nil {
-		return nil, errorAt(1, "this is not valid YAML: %w", err)
+		return nil, errorAt(1, "this is not valid YAML: %v", err)
 	}
 	root := &node{line: 1, shape: nothing}
 	r := reader{env: env, anchors: map[string]*node{}}
