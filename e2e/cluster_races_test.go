@@ -3,6 +3,7 @@ package e2e
 import (
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -112,4 +113,38 @@ return least`
 		beats, _ := nodes[0].redis.Do("EVAL", leap, 0).Int()
 		return beats > 7
 	})
+}
+
+func TestARetainedPublishThatWaitsForRoomHoldsUpNobodyElse(t *testing.T) {
+	everyBroker(t, func(t *testing.T, b *broker) {
+		b.api().putQueue("full", `{"subscriptions": ["state/stuck"], "max_messages": 1, "overflow": "block"}`)
+		p := b.dial5().Connect("p")
+		p.Publish("state/stuck", "fits", 1)
+		p.Send(p.Message("state/free", "first", 1, mqtttest.Retain), p.Message("state/stuck", "waits", 1, mqtttest.Retain))
+		p.Expect(packets.Puback)
+
+		c := b.dial5().Connect("c").Subscribe("state/#", 1)
+		c.Consume("first")
+		b.api().ok("POST", "/v1/topics/state/free", "second", "Sluice-Retain: true")
+		c.Consume("second")
+		b.api().ok("POST", "/v1/queues/full/purge", "")
+		c.Consume("waits")
+	})
+}
+
+func TestBytesCountWhileTheirShardMoves(t *testing.T) {
+	t.Parallel()
+	nodes := startNodes(t, 2, "--spool-limit", "10KB")
+	here, there, large := nodes[0].nameOn("here"), nodes[1].nameOn("there"), strings.Repeat("x", 6000)
+	a := nodes[0].api()
+	a.putQueue(here, "")
+	a.putQueue(there, "")
+	a.fill(there, "t", large)
+	nodes[1].signal(syscall.SIGTERM)
+	eventually(t, "the shards to move", func() bool {
+		a.post(here, "t", large).expect(429)
+		return len(a.ownShards()) == 64
+	})
+	a.post(here, "t", large).expect(429)
+	nodes[1].wait()
 }

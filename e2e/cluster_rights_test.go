@@ -99,6 +99,20 @@ func tenantLimitsAcrossNodes(t *testing.T, a, b, c *broker) {
 	nodes[0].post(there, "t", large).expect(429)
 	nodes[1].ok("POST", "/v1/queues/"+here+"/purge", "")
 	nodes[0].post(there, "t", large).expect(200)
+
+	// One batch, whose messages take turns between the nodes or go to both.
+	for _, subscriptions := range [][2]string{{"part/0", "part/1"}, {"part/#", "part/#"}} {
+		for i, name := range []string{here, there} {
+			nodes[0].ok("POST", "/v1/queues/"+name+"/purge", "")
+			nodes[0].ok("PATCH", "/v1/queues/"+name, `{"subscriptions": ["`+subscriptions[i]+`"]}`)
+		}
+		batch := fmt.Sprintf(`{"topic": "part/0", "payload": %q} {"topic": "part/1", "payload": %[1]q} `, large[:1200])
+		nodes[2].ok("POST", "/v1/publish", strings.Repeat(batch, 50))
+		const fit = 10_000 / (1200 + 60)
+		if depth := nodes[0].stats(here).Depth + nodes[0].stats(there).Depth; depth > fit || depth < fit-1 {
+			t.Errorf("with %v, the tenant holds %d messages", subscriptions, depth)
+		}
+	}
 }
 
 func TestANodeWithoutTheConfigFileLeavesItAlone(t *testing.T) {

@@ -194,8 +194,8 @@ func plainFilters(requests []Subscription) (filters []topics.Filter) {
 	return filters
 }
 
-// awaitOtherNodes returns once they all send what the requests match. A retained publish
-// that had waited for room past its turn may not have come that way, so the walks start again.
+// awaitOtherNodes returns once they all send what the requests match. A node that has just
+// joined may have retained something meanwhile without taking a turn here, so the walks start again.
 func (c *Client) awaitOtherNodes(requests []Subscription) error {
 	s := c.session
 	if s.queue == 0 {

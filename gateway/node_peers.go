@@ -1,11 +1,13 @@
 package gateway
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
 )
 
 // What ends with a node is not stored. Nodes tell each other of it in notices.
@@ -145,14 +147,16 @@ func (b *broker) keepPeers() {
 }
 
 // loadsElsewhere is for [shard.Engine.KeepCount].
-func (b *broker) loadsElsewhere() map[*queue.Tenant]queue.Load {
-	byNode, _ := b.calls.census.AtPeers(none{}) // a node that cannot answer is giving up its queues
-	loads := map[*queue.Tenant]queue.Load{}
+func (b *broker) loadsElsewhere() shard.Count {
+	byNode, _ := b.calls.census.AtPeers(none{}) // the count then lacks that node's shards
+	c := shard.Count{Loads: map[*queue.Tenant]queue.Load{}}
+	c.Limited = slices.ContainsFunc(b.tenants.list(), func(t *tenant) bool { return t.limits().MaxBytes > 0 })
 	for _, counts := range byNode {
+		c.Shards = append(c.Shards, counts[""].Shards)
 		for name, n := range counts {
 			t := b.tenant(name).holdings
-			loads[t] = loads[t].Plus(n.Load)
+			c.Loads[t] = c.Loads[t].Plus(n.Load)
 		}
 	}
-	return loads
+	return c
 }

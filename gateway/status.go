@@ -3,6 +3,7 @@ package gateway
 import (
 	"github.com/sluice/sluice/gateway/cluster"
 	"github.com/sluice/sluice/gateway/queue"
+	"github.com/sluice/sluice/gateway/shard"
 )
 
 // Status is the figures of the broker, or of one tenant. Each node's counts start with its process.
@@ -54,6 +55,8 @@ type census struct {
 	Published, Unrouted, Refused int64
 	Connections                  int64
 	queue.Load
+	// Shards are the node's.
+	Shards shard.Set
 }
 
 // count returns this node's figures, by tenant.
@@ -63,13 +66,13 @@ func (b *broker) count() (map[string]census, error) {
 	for i, t := range list {
 		holdings[i] = t.holdings
 	}
-	loads, err := b.engine.Loads(holdings)
+	loads, shards, err := b.engine.Loads(holdings)
 	if err != nil {
 		return nil, err
 	}
 	counts, ofTenants := make(map[string]census, len(list)), queue.Load{}
 	for i, t := range list {
-		counts[t.name] = census{t.counters.published.Load(), t.counters.unrouted.Load(), t.counters.refused.Load(), t.connections.Load(), loads[i]}
+		counts[t.name] = census{t.counters.published.Load(), t.counters.unrouted.Load(), t.counters.refused.Load(), t.connections.Load(), loads[i], shards}
 		if t.holdings != nil {
 			ofTenants = ofTenants.Plus(loads[i])
 		}
@@ -114,7 +117,7 @@ func (b *broker) countEverywhere() (map[string]census, error) {
 	for _, counts := range byNode {
 		for name, n := range counts {
 			s := sums[name]
-			sums[name] = census{s.Published + n.Published, s.Unrouted + n.Unrouted, s.Refused + n.Refused, s.Connections + n.Connections, s.Plus(n.Load)}
+			sums[name] = census{s.Published + n.Published, s.Unrouted + n.Unrouted, s.Refused + n.Refused, s.Connections + n.Connections, s.Plus(n.Load), s.Shards | n.Shards}
 		}
 	}
 	return sums, err

@@ -46,7 +46,7 @@ func (l *Line) Publish(publishes []*shard.Publish) bool {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.steering || l.node.needsTurn(publishes) || !l.pass(publishes) {
+	if l.steering || !l.pass(publishes) {
 		l.waiting = append(l.waiting, publishes...)
 		l.startSteering()
 	}
@@ -87,7 +87,7 @@ func (n *Node) Publish(manner shard.Manner, publishes []*shard.Publish) error {
 // pass sends publishes on, if one node can take them whole and in their turn.
 func (l *Line) pass(publishes []*shard.Publish) bool {
 	to := l.node.destination(publishes, l.to)
-	if to == nil || l.out > 0 && to != l.to {
+	if to == nil || l.out > 0 && to != l.to || l.node.needsTurn(publishes) {
 		return false
 	}
 	if to != l.to {
@@ -231,7 +231,9 @@ func (l *Line) steer() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.returned)+len(l.waiting) > 0 {
-		l.awaitLanding()
+		for l.out > 0 {
+			l.landed.Wait()
+		}
 		batch, doubted := slices.Concat(l.returned, l.waiting), 0
 		for i, p := range l.returned {
 			if errors.Is(p.Err, errLost) {
@@ -242,28 +244,11 @@ func (l *Line) steer() {
 			}
 		}
 		l.returned, l.waiting, l.to = nil, nil, nil
-		l.send(batch, doubted)
+		if doubted > 0 || !l.pass(batch) {
+			l.mu.Unlock()
+			l.split(batch, doubted)
+			l.mu.Lock()
+		}
 	}
 	l.steering = false
-}
-
-func (l *Line) awaitLanding() {
-	for l.out > 0 {
-		l.landed.Wait()
-	}
-}
-
-// send passes a batch on, or else splits it. It lets go of the lock meanwhile.
-func (l *Line) send(batch []*shard.Publish, doubted int) {
-	if l.node.needsTurn(batch) {
-		l.mu.Unlock()
-		defer l.node.takeTurn(batch)()
-		l.mu.Lock()
-		defer l.awaitLanding()
-	}
-	if doubted > 0 || !l.pass(batch) {
-		l.mu.Unlock()
-		l.split(batch, doubted)
-		l.mu.Lock()
-	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/sluice/sluice/gateway/shard"
 )
@@ -13,10 +12,7 @@ import (
 // A retained message reaches its table, sessions' queues and live subscribers by different
 // ways. So that all see one order, its publisher first takes the topic's turn on every node,
 // and a subscription takes the turns of its filter on its own. All ask the nodes in the same
-// order, so no two wait for each other.
-
-// turnPatience bounds the wait for a turn, since its holder may be waiting for room in a queue.
-const turnPatience = 3 * time.Second
+// order, so no two wait for each other. Nobody holds a turn while it waits for room.
 
 type turns struct {
 	turning sync.Mutex
@@ -84,11 +80,12 @@ func (n *Node) endTurn(id uint64) {
 	}
 }
 
+// awaitTurns gives up after longer than any fault that a node outlasts.
 func (n *Node) awaitTurns(earlier []*turn) {
 	if len(earlier) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(n.Context(), turnPatience)
+	ctx, cancel := context.WithTimeout(n.Context(), n.patience())
 	defer cancel()
 	for _, t := range earlier {
 		select {

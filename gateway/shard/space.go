@@ -69,21 +69,22 @@ func (e *Engine) CountRetained(t *queue.Tenant, footprint int64) {
 	}
 }
 
-// Loads returns about how many bytes this engine's queues hold for each tenant; for nil, in all.
-func (e *Engine) Loads(tenants []*queue.Tenant) ([]queue.Load, error) {
-	loads := make([]queue.Load, len(tenants))
+// Loads returns what this engine's queues hold for each tenant, or for nil in all, and the shards that they are in.
+func (e *Engine) Loads(tenants []*queue.Tenant) ([]queue.Load, Set, error) {
+	loads, shards := make([]queue.Load, len(tenants)), Set(0)
 	err := e.run(false, func() error {
 		for i, t := range tenants {
 			if loads[i] = e.node.Here; t != nil {
 				loads[i] = t.Here
 			}
 		}
+		shards = e.owned
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return loads, nil
+	return loads, shards, nil
 }
 
 func (e *Engine) limit() int64 {

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -47,6 +48,18 @@ type Finding struct {
 	Known message.ID
 	// Unretained says that there is no room for its Retained.
 	Unretained bool
+	// Takes is the bytes that it would add, and Room what all nodes may add together, before the trial.
+	Takes, Room int64
+	// TenantsRoom says that Room is what its tenant's limit leaves.
+	TenantsRoom bool
+}
+
+// NoRoom is the refusal of more than Room.
+func (f *Finding) NoRoom() error {
+	if f.TenantsRoom {
+		return errTenantFull
+	}
+	return errSpoolFull
 }
 
 // Try judges publishes that also go elsewhere, and stores nothing. It reserves
@@ -56,13 +69,16 @@ func (e *Engine) Try(id uint64, publishes []*Publish) ([]Finding, error) {
 	for {
 		var findings []Finding
 		var counted <-chan struct{}
-		err := e.run(false, func() (err error) {
-			if slices.ContainsFunc(publishes, e.awaitsCount) {
+		err := e.run(false, func() error {
+			switch {
+			case slices.ContainsFunc(publishes, func(p *Publish) bool { return p.Shards()&^e.owned != 0 }):
+				return ErrMoved
+			case slices.ContainsFunc(publishes, e.awaitsCount):
 				counted = e.counted
-			} else {
-				findings, err = e.tryAll(id, publishes)
+			default:
+				findings = e.tryAll(id, publishes)
 			}
-			return err
+			return nil
 		})
 		if err != nil {
 			return nil, err
@@ -77,21 +93,23 @@ func (e *Engine) Try(id uint64, publishes []*Publish) ([]Finding, error) {
 	}
 }
 
-func (e *Engine) tryAll(id uint64, publishes []*Publish) ([]Finding, error) {
-	for _, p := range publishes {
-		if p.Shards()&^e.owned != 0 {
-			return nil, ErrMoved
-		}
-	}
+func (e *Engine) tryAll(id uint64, publishes []*Publish) []Finding {
 	e.prefetch([]call{{publishes: publishes}})
 	r := &reservation{until: e.node.Now + reservationTime}
 	e.reservations[id] = r
 	findings, free := make([]Finding, len(publishes)), e.space.free
 	for i, p := range publishes {
-		findings[i] = e.try(p, r)
+		f := e.try(p, r)
+		takes := free - e.space.free
+		e.space.free = free
+		if !p.Moved {
+			f.Takes = takes
+		}
+		room, errFull := e.roomFor(p.Tenant)
+		f.Room, f.TenantsRoom = room, errors.Is(errFull, errTenantFull)
+		findings[i] = f
 	}
-	e.space.free = free
-	return findings, nil
+	return findings
 }
 
 func (e *Engine) try(p *Publish, r *reservation) (f Finding) {
