@@ -88,12 +88,16 @@ func TestEndlessInputStaysUnderAMemoryCap(t *testing.T) {
 	filler := strings.Repeat("x", 1<<16)
 	// The cap is one process's.
 	bothSpools(t, func(t *testing.T, b *broker) {
-		// This one keeps the budget taken, so that no other is a lone holder.
-		holder := b.dial5().Connect("holder")
-		held := mqtttest.Encode(t, 5, holder.Message("t", strings.Repeat("x", 6<<20), 0))
-		holder.SendBytes(held[:len(held)-1])
-		large := strings.Repeat("x", 200<<10)
+		// This one keeps the budget taken, so that no other is a lone holder. Only its whole
+		// packet leaves no room for a probe, and it starts again if a probe took the room first.
+		var holder *mqtttest.Client
+		holders, large := 0, strings.Repeat("x", 200<<10)
 		eventually(t, "a 429", func() bool {
+			if strings.Count(b.log(), "client=holder") == holders {
+				holder, holders = b.dial5().Connect("holder"), holders+1
+				held := mqtttest.Encode(t, 5, holder.Message("t", strings.Repeat("x", 4<<20), 0))
+				holder.SendBytes(held[:len(held)-1])
+			}
 			answer, err := b.api().try("POST", "/v1/topics/t", large, "Expect: 100-continue")
 			return err == nil && answer.status == 429 && strings.Contains(answer.body, "--max-inflight-bytes")
 		})
