@@ -153,6 +153,7 @@ func (p *Publisher) Publish(publications []*Publication) error {
 	b, s, now := p.caller.b, p.caller.standing(), time.Now().UnixNano()
 	a, needsEngine := audiences.Get().(*audience), false
 	defer audiences.Put(a)
+	a.routed = ""
 	for _, pub := range publications {
 		pub.call = shard.Publish{Err: pub.Err, Tenant: p.tenant.holdings, Targets: pub.first[:0]}
 		call := &pub.call

@@ -12,7 +12,9 @@ import (
 
 // audience is the working memory for finding who gets a burst of messages.
 type audience struct {
+	// routes are those of the topic routed, which a burst often repeats.
 	routes     []*route
+	routed     string
 	groups     []*group
 	matches    []*subscription
 	recipients []recipient
@@ -62,7 +64,9 @@ func (b *broker) mayReceive(s *session, m *message.Message) bool {
 // shared subscriptions and persistent sessions.
 func (p *Publisher) findTargets(call *shard.Publish, a *audience) {
 	b, t, m := p.caller.b, p.tenant, call.Message
-	a.routes = t.routes.Match(m.Topic, a.routes[:0])
+	if m.Topic != a.routed {
+		a.routes, a.routed = t.routes.Match(m.Topic, a.routes[:0]), m.Topic
+	}
 	for _, r := range a.routes {
 		if spec := r.load(); spec.ID != p.avoids && spec.settings.Selects(m) {
 			call.Targets = spec.appendTargets(call.Targets)

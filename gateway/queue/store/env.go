@@ -141,7 +141,7 @@ func (e *Env) Committed() {
 	clear(e.erasing)
 	e.erasing = e.erasing[:0]
 
-	const keepArena = 4 << 20
+	const keepArena = 16 << 20 // which holds a sorted run
 	done := e.spare
 	for i, ops := range done.Ops {
 		clear(ops)
