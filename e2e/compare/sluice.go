@@ -148,7 +148,7 @@ func (b *broker) runID(ctx context.Context, nodes []int) (string, error) {
 	}
 }
 
-var httpClient = &http.Client{Timeout: time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 8}}
+var httpClient = &http.Client{Timeout: 10 * time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 8}}
 
 // call asks the first node, as a user. It reads JSON into answer, unless that is nil.
 func (b *broker) call(ctx context.Context, user, method, path string, body []byte, answer any) error {

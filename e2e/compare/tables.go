@@ -67,6 +67,7 @@ func (o *options) tables() []table {
 			trials:  []trial{{label: "`stream`", run: stream}, {label: "`backlog`, draining", run: backlog(cmp.Or(o.depth, 10_000_000))}},
 			figures: []figure{perSecond, share, filling, restarting, peak},
 		},
+		{name: "bulk", about: "calls on such a backlog, with traffic beside", entrants: spools, once: true, trials: o.bulk(cmp.Or(o.depth, 10_000_000)), figures: append(stalls, peak)},
 		{name: "features", about: "each feature's share of the plain rate", entrants: spools, trials: features(0), figures: []figure{perSecond, share}},
 		{
 			name: "deep", about: "the same, on a queue that stays deep", entrants: spools, once: true,
@@ -138,5 +139,6 @@ func clusterTrials() []trial {
 		{label: "the queue is on that node", setup: pair, run: workload("stream").on(0)},
 		{label: "forwarded to the other", setup: pair, run: workload("stream").on(1)},
 		{label: "into a queue on each", setup: pair, run: workload("queues").with(func(_ *broker, t *bench.Target) { t.Consumers = 2 }).on(0, 1)},
+		{label: "`retained-10000`, with no queue", setup: pair, run: workload("retained-10000")},
 	}
 }
