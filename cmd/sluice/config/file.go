@@ -125,7 +125,7 @@ func (c *Config) readSection(section string, n *node, read func(item *node) erro
 		if err := read(item); err != nil {
 			return err
 		}
-		c.items[section] = append(c.items[section], item)
+		c.items[section] = append(c.items[section], item.outline())
 	}
 	return nil
 }

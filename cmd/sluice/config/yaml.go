@@ -49,6 +49,15 @@ func (n *node) find(key string) *entry {
 	return &n.entries[i]
 }
 
+// outline keeps only the lines of a node and its keys, since a large file's values would stay in memory.
+func (n *node) outline() *node {
+	kept := &node{line: n.line, entries: slices.Clone(n.entries)}
+	for i := range kept.entries {
+		kept.entries[i].value = nil
+	}
+	return kept
+}
+
 const quotingHint = "; put quotes round a value that has ${ or starts with one of ! * & # > @ %"
 
 // parseYAML reads the one document of a file. Variables are put in after
