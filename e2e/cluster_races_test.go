@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -147,4 +149,31 @@ func TestBytesCountWhileTheirShardMoves(t *testing.T) {
 	})
 	a.post(here, "t", large).expect(429)
 	nodes[1].wait()
+}
+
+func TestRivalsKeepOneOrderThoughTheRetainedTopicsNodeDies(t *testing.T) {
+	t.Parallel()
+	nodes, proxy := startNodes(t, 2), redistest.StartProxy(t)
+	proxy.Target(nodes[0].redis.Addr())
+	owner := nodes[0].join("owner", "--redis", "redis://"+proxy.Addr())
+	awaitSpread(t, nodes[0], nodes[1], owner)
+	topic := owner.nameOn("state")
+	subscriber := nodes[0].dial5().Connect(owner.nameOn("subscriber"), mqtttest.Persistent).Subscribe(topic, 1)
+	first, second := nodes[0].dial5().Connect("first"), nodes[1].dial5().Connect("second")
+
+	// The owner stores the first value, and never learns that it has.
+	var sendings atomic.Int32
+	proxy.Tamper(func(request []byte) bool {
+		return bytes.Contains(request, []byte("first value")) && sendings.Add(1) == 1
+	})
+	defer proxy.Hold(func([]byte) bool { return sendings.Load() > 1 })()
+	first.Send(first.Message(topic, "first value", 1, mqtttest.Retain))
+	eventually(t, "the commit to be sent again", func() bool { return sendings.Load() > 1 })
+	second.Send(second.Message(topic, "second value", 1, mqtttest.Retain))
+	owner.kill()
+	first.Expect(packets.Puback)
+	second.Expect(packets.Puback)
+
+	subscriber.Consume("first value", "second value")
+	nodes[1].dial5().Connect("judge").Subscribe(topic, 1).Consume("second value")
 }
