@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -176,4 +177,26 @@ func TestRivalsKeepOneOrderThoughTheRetainedTopicsNodeDies(t *testing.T) {
 
 	subscriber.Consume("first value", "second value")
 	nodes[1].dial5().Connect("judge").Subscribe(topic, 1).Consume("second value")
+}
+
+func TestBytesCountWhileANewNodeTakesThem(t *testing.T) {
+	t.Parallel()
+	// What leaves is more than the distance from a limit within which every publish asks the other nodes.
+	const limit, queues, size = "200MiB", 64, 3 << 20
+	first := newBroker(t, redisSpool, "--spool-limit", limit, "--durability", "relaxed")
+	first.redis.Must("CONFIG", "SET", "appendonly", "no") // So much would hold up the syncs of other tests.
+	first.unwatched = true
+	first.start()
+	a, large := first.api(), strings.Repeat("x", size)
+	for i := range queues {
+		a.putQueue(fmt.Sprint("q", i), `{"subscriptions": ["t"]}`)
+	}
+	a.ok("POST", "/v1/topics/t", large)
+	second := &broker{t: t, redis: first.redis, unwatched: true, args: first.args}
+	t.Cleanup(second.end)
+	launched := second.launch()
+	eventually(t, "the shards to move", func() bool {
+		a.do("POST", "/v1/topics/t", large[:200<<10]).expect(429)
+		return readyLine.MatchString(second.log()[launched:]) && len(second.shards()) == 32
+	})
 }

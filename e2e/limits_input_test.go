@@ -96,7 +96,7 @@ func TestEndlessInputStaysUnderAMemoryCap(t *testing.T) {
 			if strings.Count(b.log(), "client=holder") == holders {
 				holder, holders = b.dial5().Connect("holder"), holders+1
 				held := mqtttest.Encode(t, 5, holder.Message("t", strings.Repeat("x", 4<<20), 0))
-				holder.SendBytes(held[:len(held)-1])
+				_, _ = holder.Write(held[:len(held)-1]) // One that is refused may be cut off.
 			}
 			answer, err := b.api().try("POST", "/v1/topics/t", large, "Expect: 100-continue")
 			return err == nil && answer.status == 429 && strings.Contains(answer.body, "--max-inflight-bytes")

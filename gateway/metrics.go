@@ -17,11 +17,8 @@ import (
 const shownPartitions = 8
 
 // Metrics reads the figures of the queues that the caller may see, and for an operator the broker's too.
-// A user with the metrics right reads what an operator does.
 func (c *Caller) Metrics() (*observability.Scrape, error) {
-	if c.standing().spec.Metrics && c.visited == nil {
-		c = c.tenant().self
-	}
+	c = c.scraper()
 	return c.b.options.Telemetry.Scrape(c.readMetrics, c.overseesAll())
 }
 

@@ -52,6 +52,14 @@ func (c *Caller) oversees(t *tenant) bool {
 
 func (c *Caller) overseesAll() bool { return c.visited == nil && c.standing().operates() }
 
+// scraper is whose metrics the caller reads. With the metrics right, they are an operator's.
+func (c *Caller) scraper() *Caller {
+	if c.standing().spec.Metrics && c.visited == nil {
+		return c.tenant().self
+	}
+	return c
+}
+
 // overseen lists the tenants that the caller oversees, by name.
 func (c *Caller) overseen() []*tenant {
 	if !c.overseesAll() {

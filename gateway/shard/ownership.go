@@ -152,7 +152,7 @@ func (e *Engine) Shed(shards Set, keep func([]Tenure)) error {
 		if e.ctx.Err() != nil {
 			return ErrUnavailable
 		}
-		e.owned &^= shards
+		e.owned, e.shedAfter = e.owned&^shards, e.countsBegun.Load()
 		var tenures []Tenure
 		for _, s := range slices.Collect(maps.Values(e.slots)) {
 			if s.q == nil || !shards.Has(s.def.Shard) {

@@ -24,8 +24,10 @@ type recounts struct {
 
 	// The rest belongs to the loop. counted is closed and replaced after each count.
 	countsDone uint64
-	counted    chan struct{}
-	elsewhere  map[*queue.Tenant]queue.Load
+	// shedAfter is how many had begun when shards last left. Only a later one has what they hold.
+	shedAfter uint64
+	counted   chan struct{}
+	elsewhere map[*queue.Tenant]queue.Load
 }
 
 // Count is what some nodes hold.
@@ -103,7 +105,7 @@ func (e *Engine) awaitsCount(p *Publish) bool {
 
 func (e *Engine) nearLimit(p *Publish) bool {
 	near := func(limit, held int64) bool {
-		return limit > 0 && limit-held < nearBytes+int64(p.Message.Size()*(len(p.Targets)+1))
+		return limit > 0 && (e.countsDone <= e.shedAfter || limit-held < nearBytes+int64(p.Message.Size()*(len(p.Targets)+1)))
 	}
 	return near(e.options.SpoolLimit, e.node.Held()) || p.Tenant != nil && near(p.Tenant.Limit.Load(), p.Tenant.Held())
 }
