@@ -152,12 +152,15 @@ func (s *session) retainedCalls(terms outbox.Terms, messages ...*message.Message
 	return calls
 }
 
-// retain ends a publication's change to the retained messages. A
-// persistent session that subscribed while it was under way has missed it, and gets it now.
-func (p *Publisher) retain(pub *Publication, a *audience) {
+// handRetained gives a retained publication that is done to the subscriptions there are
+// now. A persistent session that subscribed while it was under way has missed it, and gets it too.
+func (p *Publisher) handRetained(pub *Publication, a *audience) {
 	b, t, m := p.caller.b, p.tenant, pub.Message
-	stored := pub.Err == nil && pub.call.Retained != nil
-	if t.retained.End(m); !stored || pub.subscribed == t.sessions.subscribed.Load() {
+	a.matched = "" // a subscription may have begun, and its walk passed the topic
+	if pub.live() {
+		pub.heard = p.offer(m, a)
+	}
+	if stored := pub.Err == nil && pub.call.Retained != nil; !stored || pub.subscribed == t.sessions.subscribed.Load() {
 		return
 	}
 	reached := make(map[queue.ID]bool, len(pub.call.Targets))

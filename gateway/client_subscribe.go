@@ -239,13 +239,16 @@ func (c *Client) subscribe(r *Subscription) ([]shard.Record, error) {
 	if user := c.caller.standing(); !user.CanSubscribe(sub.filter) {
 		return nil, message.Errorf(message.Forbidden, "user %q has no subscribe right that covers %.200q", user.spec.Name, sub.text)
 	}
-	if sub.terms.Store(&terms); !existed {
-		b.remember(sub)
-	}
-	// The walk starts after the subscription does, so that no message falls between them.
-	if r.owed = r.Retained == RetainedAlways || r.Retained == RetainedIfNew && !existed; r.owed {
-		c.beginWalk(sub)
-	}
+	r.owed = r.Retained == RetainedAlways || r.Retained == RetainedIfNew && !existed
+	s.tenant.retained.Subscribe(func() {
+		if sub.terms.Store(&terms); !existed {
+			b.remember(sub)
+		}
+		// The walk starts after the subscription does, so that no message falls between them.
+		if r.owed {
+			c.beginWalk(sub)
+		}
+	})
 	return sub.records(), nil
 }
 

@@ -95,10 +95,8 @@ func (p *Publisher) fanOut(done []*Publication, a *audience) {
 	a.matched = ""
 	for _, pub := range done {
 		if pub.retains {
-			p.retain(pub, a)
-			a.matched = "" // a subscription may have begun, and its replay passed the topic
-		}
-		if pub.live() {
+			p.tenant.retained.End(pub.Message, func() { p.handRetained(pub, a) })
+		} else if pub.live() {
 			pub.heard = p.offer(pub.Message, a)
 		}
 	}

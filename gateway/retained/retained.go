@@ -3,7 +3,6 @@
 package retained
 
 import (
-	"context"
 	"math"
 	"slices"
 	"strings"
@@ -38,9 +37,12 @@ type entry struct {
 	topic string
 	// published tells a topic's messages apart.
 	published, expires int64
-	version            uint64
-	size               int
+	// version is when its publisher had handed it to the subscriptions, or unhanded.
+	version uint64
+	size    int
 }
+
+const unhanded = math.MaxUint64
 
 func (e entry) footprint() int64 { return queue.Footprint(1, int64(e.size)) }
 
@@ -50,10 +52,13 @@ type Set struct {
 	tenant string
 	count  func(footprint int64)
 
+	// handing keeps subscriptions from beginning while a message is handed to them. It is taken before mu.
+	handing sync.RWMutex
+
 	mu                sync.RWMutex
 	entries, expiring *btree.BTreeG[entry]
-	// writing counts, by topic, the changes that were begun and not ended.
-	writing           map[string]int
+	// writing lists, by topic and in order, the times of the changes that were begun and not ended.
+	writing           map[string][]int64
 	version           uint64
 	latest, footprint int64
 }
@@ -62,7 +67,7 @@ type Set struct {
 func New(in spool.Spool, tenant string, count func(footprint int64)) *Set {
 	unlocked := btree.Options{NoLocks: true}
 	return &Set{
-		spool: in, tenant: tenant, count: count, writing: map[string]int{},
+		spool: in, tenant: tenant, count: count, writing: map[string][]int64{},
 		entries: btree.NewBTreeGOptions(func(a, b entry) bool { return a.topic < b.topic }, unlocked),
 		expiring: btree.NewBTreeGOptions(func(a, b entry) bool {
 			return a.expires < b.expires || a.expires == b.expires && a.topic < b.topic
@@ -99,10 +104,10 @@ func (s *Set) Begin(m *message.Message) *shard.Retained {
 	s.mu.Lock()
 	s.latest = max(s.latest+1, m.PublishedAt)
 	m.PublishedAt = s.latest
-	if old, had := s.entries.Get(entry{topic: m.Topic}); had && s.writing[m.Topic] == 0 {
+	if old, had := s.entries.Get(entry{topic: m.Topic}); had && s.writing[m.Topic] == nil {
 		record.Replaces = old.footprint()
 	}
-	s.writing[m.Topic]++
+	s.writing[m.Topic] = append(s.writing[m.Topic], m.PublishedAt)
 	s.mu.Unlock()
 	if len(m.Payload) > 0 {
 		const framing = 64
@@ -113,13 +118,31 @@ func (s *Set) Begin(m *message.Message) *shard.Retained {
 	return record
 }
 
-// End says that m's record is stored and applied, or never will be.
-func (s *Set) End(m *message.Message) {
+// End says that m's record is stored and applied, or never will be. hand must give m to the
+// subscriptions there are, and must not block. Later ones find it by their walks, and none gets it both ways.
+func (s *Set) End(m *message.Message, hand func()) {
+	s.handing.RLock()
+	defer s.handing.RUnlock()
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.writing[m.Topic]--; s.writing[m.Topic] == 0 {
+	if left := slices.DeleteFunc(s.writing[m.Topic], func(at int64) bool { return at == m.PublishedAt }); len(left) > 0 {
+		s.writing[m.Topic] = left
+	} else {
 		delete(s.writing, m.Topic)
 	}
+	if e, found := s.entries.Get(entry{topic: m.Topic}); found && e.published == m.PublishedAt {
+		s.version++
+		e.version = s.version
+		s.entries.Set(e)
+	}
+	s.mu.Unlock()
+	hand()
+}
+
+// Subscribe runs begin, which starts a subscription and its [Set.Walk], between calls of [Set.End].
+func (s *Set) Subscribe(begin func()) {
+	s.handing.Lock()
+	defer s.handing.Unlock()
+	begin()
 }
 
 // Apply takes in a record that some node has stored; a nil gist clears the topic.
@@ -133,6 +156,9 @@ func (s *Set) Apply(topic string, gist []byte) {
 	}
 	f := message.ReadFields(gist)
 	e := entry{topic: strings.Clone(topic), published: f.Int(), expires: f.Int(), size: int(f.Int()), version: s.version}
+	if _, begunHere := slices.BinarySearch(s.writing[topic], e.published); begunHere {
+		e.version = unhanded
+	}
 	if s.entries.Set(e); e.expires != 0 {
 		s.expiring.Set(e)
 	}
@@ -196,7 +222,7 @@ func (s *Set) sweep(among *btree.BTreeG[entry], expiredBy int64) []shard.Record 
 	defer s.mu.Unlock()
 	var swept []string
 	among.Scan(func(e entry) bool {
-		if e.expires <= expiredBy && s.writing[e.topic] == 0 {
+		if e.expires <= expiredBy && s.writing[e.topic] == nil {
 			swept = append(swept, e.topic)
 		}
 		return e.expires <= expiredBy && len(swept) < most
@@ -207,81 +233,4 @@ func (s *Set) sweep(among *btree.BTreeG[entry], expiredBy int64) []shard.Record 
 		records[i] = s.recordOf(topic)
 	}
 	return records
-}
-
-// Cursor is a walk, in the order of topics, through the messages that match a
-// filter. It leaves out those retained after it was made.
-type Cursor struct {
-	// From is the first topic still to look at, and Done says that there is none.
-	From string
-	Done bool
-
-	filter  topics.Filter
-	version uint64
-}
-
-// MayMatch is false only if a walk would find nothing.
-func (s *Set) MayMatch(filter topics.Filter) (may bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	prefix := filter.Prefix()
-	s.entries.Ascend(entry{topic: prefix}, func(e entry) bool {
-		may = e.topic == prefix || !filter.Literal() && strings.HasPrefix(e.topic, prefix)
-		return false
-	})
-	return may
-}
-
-// Walk makes a cursor.
-func (s *Set) Walk(filter topics.Filter, from string) *Cursor {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return &Cursor{From: max(from, filter.Prefix()), filter: filter, version: s.version}
-}
-
-// Next moves a cursor a bounded step, and returns the messages that it passed, which may be none.
-func (s *Set) Next(ctx context.Context, c *Cursor) ([]*message.Message, error) {
-	lookups := s.step(c)
-	if len(lookups) == 0 {
-		return nil, nil
-	}
-	values, err := s.spool.Get(ctx, lookups)
-	if err != nil {
-		return nil, err
-	}
-	messages := make([]*message.Message, 0, len(values))
-	for _, value := range values {
-		if value[0] == nil {
-			continue // it was cleared meanwhile
-		}
-		m, err := decode(value[0])
-		if err != nil {
-			return nil, err
-		}
-		messages = append(messages, m)
-	}
-	return messages, nil
-}
-
-func (s *Set) step(c *Cursor) (lookups []spool.Lookup) {
-	const mostSeen, mostFound, mostBytes = 8192, 512, 1 << 20
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	prefix, literal, seen, bytes := c.filter.Prefix(), c.filter.Literal(), 0, 0
-	c.Done = true
-	s.entries.Ascend(entry{topic: c.From}, func(e entry) bool {
-		if !strings.HasPrefix(e.topic, prefix) {
-			return false
-		}
-		if seen++; seen > mostSeen || len(lookups) == mostFound || bytes >= mostBytes {
-			c.From, c.Done = e.topic, false
-			return false
-		}
-		if e.version <= c.version && c.filter.Match(e.topic) {
-			r := s.recordOf(e.topic)
-			lookups, bytes = append(lookups, spool.Lookup{Table: r.Table, Keys: []string{r.Key}}), bytes+e.size
-		}
-		return !literal
-	})
-	return lookups
 }
