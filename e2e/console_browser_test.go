@@ -143,34 +143,59 @@ func (b *browser) miss(selector, text string) {
 	}
 }
 
-func (b *browser) focus(selector, text string) {
+// aimAtElement focuses an element, and drops the keys that go elsewhere until it has had an event.
+const aimAtElement = `((e, proof) => {
+	window.aim?.abort();
+	const aim = window.aim = new AbortController(), options = { capture: true, signal: aim.signal };
+	for (const type of ['keydown', 'keypress', 'beforeinput']) addEventListener(type, (event) => event.target === e || event.preventDefault(), options);
+	e.addEventListener(proof, () => aim.abort(), options);
+	e.focus();
+	e.select?.();
+	return e === document.activeElement;
+})(` + findElement + `, %s)`
+
+// work uses keys on an element until it has had an event. A page that arrives just before them takes the focus, and they miss.
+func (b *browser) work(selector, text, event string, keys func()) {
 	b.t.Helper()
-	b.until("((e) => (e.focus(), e.select?.(), e === document.activeElement))("+findElement+")", selector, text)
+	eventually(b.t, fmt.Sprintf("a %s at %s with %q", event, selector, text), func() bool {
+		b.until(aimAtElement, selector, text, event)
+		keys()
+		missed, _ := evaluate[bool](b, "window.aim?.signal.aborted === false") // it fails if the keys have loaded the page anew
+		return !missed
+	})
 }
 
 // press works a link, a button or a group's title.
 func (b *browser) press(selector, text string) {
 	b.t.Helper()
-	b.focus(selector, text)
-	b.do(chromedp.KeyEvent(kb.Enter))
+	b.work(selector, text, "click", func() { b.do(chromedp.KeyEvent(kb.Enter)) })
 }
 
 // tick toggles a checkbox.
 func (b *browser) tick(selector string) {
 	b.t.Helper()
-	b.focus(selector, "")
-	b.do(chromedp.KeyEvent(" "))
+	b.work(selector, "", "click", func() { b.do(chromedp.KeyEvent(" ")) })
+}
+
+// choose picks, in the list with a name, the option that starts with some letters.
+func (b *browser) choose(name, letters string) {
+	b.t.Helper()
+	b.work(fmt.Sprintf("select[name=%q]", name), "", "change", func() { b.do(chromedp.KeyEvent(letters)) })
 }
 
 // fill replaces the text of the input with a name.
 func (b *browser) fill(name, text string) {
 	b.t.Helper()
-	b.focus(fmt.Sprintf("[name=%q]", name), "")
+	selector := fmt.Sprintf("[name=%q]", name)
 	if text == "" {
-		b.do(chromedp.KeyEvent(kb.Backspace))
-	} else if _, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text}); err != nil {
-		b.t.Fatal(err)
+		b.work(selector, "", "keydown", func() { b.do(chromedp.KeyEvent(kb.Backspace)) })
+		return
 	}
+	b.work(selector, "", "input", func() {
+		if _, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: text}); err != nil {
+			b.t.Fatal(err)
+		}
+	})
 }
 
 // visit follows a link within the console, and waits until its page has replaced the last.

@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/chromedp/chromedp"
 )
 
 func TestTenantCommands(t *testing.T) {
@@ -60,8 +58,7 @@ func TestConsolePicksATenant(t *testing.T) {
 	b.press("nav a", "Queues")
 	b.see("main a", "acme/in")
 	b.see("select[name=picked-tenant]", "acme")
-	b.focus("select[name=picked-tenant]", "acme")
-	b.do(chromedp.KeyEvent("a"))
+	b.choose("picked-tenant", "a")
 	b.press("main a", "only-acme")
 	b.see("h1", "only-acme")
 

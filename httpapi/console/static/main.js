@@ -55,6 +55,7 @@ async function show() {
   drawBar(listed, page?.under ?? section);
   document.title = [path[0], page?.title, 'Sluice'].filter(Boolean).join(' · ');
   document.querySelector('dialog')?.close();
+  const focused = document.activeElement;
   let content;
   try {
     content = await open(page, { path, query, signal });
@@ -64,6 +65,8 @@ async function show() {
   if (signal.aborted) return;
   main.replaceChildren(...[content].flat().filter(Boolean));
   window.scrollTo(0, 0);
+  // One who has gone on along the bar meanwhile keeps their place.
+  if (document.activeElement !== focused && document.activeElement.closest('#bar')) return;
   const first = main.querySelector('[autofocus]') ?? main.querySelector('.tabs [aria-current]') ?? main;
   first.focus({ preventScroll: true });
 }
