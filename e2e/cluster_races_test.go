@@ -200,3 +200,33 @@ func TestBytesCountWhileANewNodeTakesThem(t *testing.T) {
 		return readyLine.MatchString(second.log()[launched:]) && len(second.shards()) == 32
 	})
 }
+
+func TestQoS2ComesOnceThoughItsClientLeavesDuringAFailover(t *testing.T) {
+	t.Parallel()
+	near, proxy := startNodes(t, 1)[0], redistest.StartProxy(t)
+	proxy.Target(near.redis.Addr())
+	owner := near.join("owner", "--redis", "redis://"+proxy.Addr())
+	awaitSpread(t, near, owner)
+	id := owner.nameOn("subscriber")
+	c, p := near.dial5().Connect(id, mqtttest.Persistent).Subscribe("t", 2), near.dial5().Connect("publisher")
+	p.Publish("t", "once", 2)
+	once := c.Receive("once")
+
+	// The client's answer reaches the owner, whose commit of it never reaches Redis.
+	var committing atomic.Bool
+	proxy.Tamper(func(request []byte) bool {
+		committing.CompareAndSwap(false, bytes.Contains(request, []byte("qos2")))
+		return false
+	})
+	proxy.Hold(func([]byte) bool { return committing.Load() })
+	c.Send(mqtttest.New(packets.Pubrec, once.PacketID))
+	eventually(t, "the commit", committing.Load)
+	c.Send(mqtttest.New(packets.Disconnect, 0))
+	near.awaitLog("a node has left")
+	owner.kill()
+
+	c = near.dial5().Connect(id, mqtttest.Persistent)
+	c.Send(mqtttest.New(packets.Pubcomp, c.Expect(packets.Pubrel).PacketID))
+	p.Publish("t", "next", 2)
+	c.Consume("next")
+}

@@ -237,13 +237,11 @@ func (c *Client) Close(farewell Farewell) {
 	defer s.tenant.connections.Add(-1)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A mark that is sent again after a failover carries an ack, which the unbinding would make stale.
-	if c.notes != nil {
-		c.notes.Drain()
-	}
 	c.unbindAll(farewell.Lost)
 	c.box.Close()
-	c.Drain()
+	if c.Drain(); c.notes != nil {
+		c.notes.Drain()
+	}
 	s.client.Store(nil)
 	s.depart()
 	if s.expiry = farewell.Expiry; farewell.Withdrawn {

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -55,6 +56,17 @@ func (q *Queue) Settle(s *Settlement) bool {
 	}
 	q.unbindIfDone(c)
 	return true
+}
+
+// Received acks a session's message even if the receipt is stale. Its client has said that it has
+// the message and will be told to release it, so another delivery would pass for a new one.
+func (q *Queue) Received(r Receipt) {
+	if q.Settle(&Settlement{Receipt: r, Outcome: Ack}) {
+		return
+	}
+	for _, log := range slices.Collect(maps.Keys(q.tracks)) {
+		q.Remove([]Location{{log, r.Seq}}, Dequeued)
+	}
 }
 
 func (q *Queue) restartTimeout(c *consumer, seq uint64) {

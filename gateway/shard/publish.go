@@ -23,7 +23,7 @@ type Publish struct {
 	// if the publish is a duplicate, or is Unheard and finds no room. Publishes
 	// that write one are done in the order of their writes, whatever their streams.
 	Retained *Retained
-	// Ack, unless nil, is a delivery to ack in the same commit.
+	// Ack, unless nil, is a delivery that is [queue.Queue.Received] in the same commit.
 	Ack *queue.Receipt
 	// Event, unless nil, makes it a webhook's.
 	Event *Event
@@ -142,7 +142,7 @@ func (e *Engine) admitToTargets(p *Publish) refusal {
 	}
 	if p.Ack != nil {
 		if s := e.queue(p.Ack.Queue); s != nil {
-			s.q.Settle(&queue.Settlement{Receipt: *p.Ack, Outcome: queue.Ack})
+			s.q.Received(*p.Ack)
 		}
 	}
 	for _, r := range p.Records {
