@@ -1,18 +1,15 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
-	"github.com/sluice/sluice/spool/redis/redistest"
 )
 
 // A node reads the roster eight times in its timeout. So in these tests a brisk
@@ -36,9 +33,8 @@ func TestSessionExpiresWhileItsLastNodeWaitsForALostOne(t *testing.T) {
 func TestEvictedNodeUsesNoRightThatWasRemovedSince(t *testing.T) {
 	t.Parallel()
 	owner := startBroker(t, redisSpool, slices.Concat(drowsy, []string{"--config", writeFile(t, "sluice.yaml", opsAlone)})...)
-	proxy := redistest.StartProxy(t)
-	proxy.Target(owner.redis.Addr())
-	evictor, cutOff := owner.join("evictor"), owner.join("cut-off", "--redis", "redis://"+proxy.Addr())
+	evictor := owner.join("evictor")
+	cutOff, proxy := owner.joinByProxy("cut-off")
 	eventually(t, "the shards to spread", func() bool { return len(owner.as("ops", "pw").ownShards()) == 22 })
 	admin, queue := evictor.as("ops", "pw"), owner.as("ops", "pw").nameHere("q%d")
 	admin.putQueue(queue, `{"subscriptions": ["t"]}`)
@@ -118,23 +114,6 @@ return least`
 	})
 }
 
-func TestARetainedPublishThatWaitsForRoomHoldsUpNobodyElse(t *testing.T) {
-	everyBroker(t, func(t *testing.T, b *broker) {
-		b.api().putQueue("full", `{"subscriptions": ["state/stuck"], "max_messages": 1, "overflow": "block"}`)
-		p := b.dial5().Connect("p")
-		p.Publish("state/stuck", "fits", 1)
-		p.Send(p.Message("state/free", "first", 1, mqtttest.Retain), p.Message("state/stuck", "waits", 1, mqtttest.Retain))
-		p.Expect(packets.Puback)
-
-		c := b.dial5().Connect("c").Subscribe("state/#", 1)
-		c.Consume("first")
-		b.api().ok("POST", "/v1/topics/state/free", "second", "Sluice-Retain: true")
-		c.Consume("second")
-		b.api().ok("POST", "/v1/queues/full/purge", "")
-		c.Consume("waits")
-	})
-}
-
 func TestBytesCountWhileTheirShardMoves(t *testing.T) {
 	t.Parallel()
 	nodes := startNodes(t, 2, "--spool-limit", "10KB")
@@ -150,33 +129,6 @@ func TestBytesCountWhileTheirShardMoves(t *testing.T) {
 	})
 	a.post(here, "t", large).expect(429)
 	nodes[1].wait()
-}
-
-func TestRivalsKeepOneOrderThoughTheRetainedTopicsNodeDies(t *testing.T) {
-	t.Parallel()
-	nodes, proxy := startNodes(t, 2), redistest.StartProxy(t)
-	proxy.Target(nodes[0].redis.Addr())
-	owner := nodes[0].join("owner", "--redis", "redis://"+proxy.Addr())
-	awaitSpread(t, nodes[0], nodes[1], owner)
-	topic := owner.nameOn("state")
-	subscriber := nodes[0].dial5().Connect(owner.nameOn("subscriber"), mqtttest.Persistent).Subscribe(topic, 1)
-	first, second := nodes[0].dial5().Connect("first"), nodes[1].dial5().Connect("second")
-
-	// The owner stores the first value, and never learns that it has.
-	var sendings atomic.Int32
-	proxy.Tamper(func(request []byte) bool {
-		return bytes.Contains(request, []byte("first value")) && sendings.Add(1) == 1
-	})
-	defer proxy.Hold(func([]byte) bool { return sendings.Load() > 1 })()
-	first.Send(first.Message(topic, "first value", 1, mqtttest.Retain))
-	eventually(t, "the commit to be sent again", func() bool { return sendings.Load() > 1 })
-	second.Send(second.Message(topic, "second value", 1, mqtttest.Retain))
-	owner.kill()
-	first.Expect(packets.Puback)
-	second.Expect(packets.Puback)
-
-	subscriber.Consume("first value", "second value")
-	nodes[1].dial5().Connect("judge").Subscribe(topic, 1).Consume("second value")
 }
 
 func TestBytesCountWhileANewNodeTakesThem(t *testing.T) {
@@ -203,9 +155,8 @@ func TestBytesCountWhileANewNodeTakesThem(t *testing.T) {
 
 func TestQoS2ComesOnceThoughItsClientLeavesDuringAFailover(t *testing.T) {
 	t.Parallel()
-	near, proxy := startNodes(t, 1)[0], redistest.StartProxy(t)
-	proxy.Target(near.redis.Addr())
-	owner := near.join("owner", "--redis", "redis://"+proxy.Addr())
+	near := startNodes(t, 1)[0]
+	owner, proxy := near.joinByProxy("owner")
 	awaitSpread(t, near, owner)
 	id := owner.nameOn("subscriber")
 	c, p := near.dial5().Connect(id, mqtttest.Persistent).Subscribe("t", 2), near.dial5().Connect("publisher")
@@ -213,14 +164,9 @@ func TestQoS2ComesOnceThoughItsClientLeavesDuringAFailover(t *testing.T) {
 	once := c.Receive("once")
 
 	// The client's answer reaches the owner, whose commit of it never reaches Redis.
-	var committing atomic.Bool
-	proxy.Tamper(func(request []byte) bool {
-		committing.CompareAndSwap(false, bytes.Contains(request, []byte("qos2")))
-		return false
-	})
-	proxy.Hold(func([]byte) bool { return committing.Load() })
+	committing := cutAt(proxy, "qos2")
 	c.Send(mqtttest.New(packets.Pubrec, once.PacketID))
-	eventually(t, "the commit", committing.Load)
+	eventually(t, "the commit", committing)
 	c.Send(mqtttest.New(packets.Disconnect, 0))
 	near.awaitLog("a node has left")
 	owner.kill()

@@ -94,6 +94,15 @@ func (l *ledger) next(topic string) int {
 	return len(l.sent[topic]) - 1
 }
 
+func (l *ledger) newestAcked(topic string) (n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for n = len(l.sent[topic]) - 1; n > 0 && !l.sent[topic][n].acked; {
+		n--
+	}
+	return n
+}
+
 // resent is for a resend that the broker cannot know as one.
 func (l *ledger) resent(topic string, n int) {
 	l.mu.Lock()

@@ -76,6 +76,7 @@ type stormPublisher struct {
 	qos      byte
 	// withID gives each message an id by which a resend is known, as QoS 2 does by itself.
 	withID bool
+	retain bool
 }
 
 // resends is false for those that may be refused, whose resends could be taken out of order.
@@ -182,7 +183,7 @@ func (p stormPublisher) send(c *stormClient, conn *stormConn, x *stormExchange) 
 		conn.send(stormPacket{kind: mqtt5.PUBREL, id: x.id()})
 		return
 	}
-	packet := stormPacket{kind: mqtt5.PUBLISH, id: x.id(), qos: p.qos, dup: x.sent, topic: p.topic, payload: strconv.Itoa(x.n)}
+	packet := stormPacket{kind: mqtt5.PUBLISH, id: x.id(), qos: p.qos, dup: x.sent, retain: p.retain, topic: p.topic, payload: strconv.Itoa(x.n)}
 	if p.withID {
 		packet.messageID = packet.payload
 	} else if x.sent && p.qos == 1 {

@@ -9,10 +9,13 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/sluice/sluice/spool/redis/redistest"
 )
@@ -22,6 +25,7 @@ const (
 	stormTopics, tightTopics, soloTopics = "storm/", "storm/tight/", "solo/"
 	// stormArchive is not consumed, and so shows at the end just what was stored. No other queue is in its shard.
 	stormArchive, stormSession, tightQueue = "archived", "session", "tight"
+	stormRetained                          = stormTopics + "retained"
 )
 
 var stormQueues = map[string]struct{ topics, settings string }{
@@ -40,6 +44,7 @@ var stormPublishers = []stormPublisher{
 	{topic: stormTopics + "v5-qos1", qos: 1, v5: true},
 	{topic: stormTopics + "v5-id", qos: 1, v5: true, withID: true},
 	{topic: stormTopics + "v5-qos2", qos: 2, v5: true},
+	{topic: stormRetained, qos: 1, v5: true, withID: true, retain: true},
 	{topic: stormTopics + "http", overHTTP: true},
 	{topic: stormTopics + "http-id", overHTTP: true, withID: true},
 	{topic: soloTopics + "v3-qos2", qos: 2},
@@ -273,6 +278,19 @@ func (s *storm) checkConsumed() {
 		}
 	}
 	s.ledger.judgeOverlaps()
+}
+
+// checkRetained has each node give a new subscriber the newest value that was acknowledged.
+func (s *storm) checkRetained() {
+	s.t.Helper()
+	newest := s.ledger.newestAcked(stormRetained)
+	for _, n := range s.nodes {
+		c := n.dial5().Connect("judge").Subscribe(stormRetained, 0)
+		if got, _ := strconv.Atoi(string(c.Expect(packets.Publish).Payload)); got < newest {
+			s.ledger.find("retained: %s has %d, and %d was acknowledged", n.name, got, newest)
+		}
+		c.Disconnect()
+	}
 }
 
 // checkStored kills every node, so that only Redis speaks, and judges what the archive holds.

@@ -62,6 +62,7 @@ func (s *storm) weather(faults []stormFault, length time.Duration) {
 	}
 	s.endPublishing()
 	s.checkConsumed()
+	s.checkRetained()
 	s.checkStored()
 	s.report()
 }

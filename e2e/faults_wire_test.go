@@ -26,8 +26,8 @@ type stormPacket struct {
 	id                uint16
 	topic, payload    string
 	// messageID is the property by which a resend is known.
-	messageID    string
-	dup, resumed bool
+	messageID            string
+	dup, retain, resumed bool
 }
 
 // dialStorm connects, and reports whether the broker had the session.
@@ -75,6 +75,7 @@ func (p stormPacket) asMQTT5() *mqtt5.ControlPacket {
 	switch body := packet.Content.(type) {
 	case *mqtt5.Publish:
 		body.PacketID, body.QoS, body.Duplicate, body.Topic, body.Payload = p.id, p.qos, p.dup, p.topic, []byte(p.payload)
+		body.Retain = p.retain
 		if p.messageID != "" {
 			body.Properties.User = []mqtt5.User{{Key: "message-id", Value: p.messageID}}
 		}
@@ -97,6 +98,7 @@ func (p stormPacket) asMQTT3() mqtt3.ControlPacket {
 	switch body := packet.(type) {
 	case *mqtt3.PublishPacket:
 		body.MessageID, body.Qos, body.Dup, body.TopicName, body.Payload = p.id, p.qos, p.dup, p.topic, []byte(p.payload)
+		body.Retain = p.retain
 	case *mqtt3.SubscribePacket:
 		body.MessageID, body.Topics, body.Qoss = p.id, []string{p.topic}, []byte{p.qos}
 	case *mqtt3.PubackPacket:

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -8,9 +9,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sluice/sluice/gateway/shard"
+	"github.com/sluice/sluice/spool/redis/redistest"
 )
 
 // node is one of GET /v1/nodes.
@@ -45,6 +48,25 @@ func (b *broker) join(name string, args ...string) *broker {
 	b.t.Cleanup(next.end)
 	next.start()
 	return next
+}
+
+// joinByProxy is join for a node that reaches Redis through a proxy of its own.
+func (b *broker) joinByProxy(name string) (*broker, *redistest.Proxy) {
+	b.t.Helper()
+	proxy := redistest.StartProxy(b.t)
+	proxy.Target(b.redis.Addr())
+	return b.join(name, "--redis", "redis://"+proxy.Addr()), proxy
+}
+
+// cutAt silences a proxy for good, just before the first request that holds some text.
+func cutAt(proxy *redistest.Proxy, text string) (cut func() bool) {
+	var seen atomic.Bool
+	proxy.Hold(func([]byte) bool { return seen.Load() })
+	proxy.Tamper(func(request []byte) bool {
+		seen.CompareAndSwap(false, bytes.Contains(request, []byte(text)))
+		return false
+	})
+	return seen.Load
 }
 
 // awaitSpread waits until each of these nodes sees them alone, with even shares of the shards.

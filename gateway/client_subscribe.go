@@ -156,7 +156,7 @@ func (b *broker) forget(s *session, sub *subscription) []shard.Record {
 func (c *Client) Subscribe(requests []Subscription) error {
 	b, s := c.caller.b, c.session
 	// What was published with the retain flag just before should arrive as retained.
-	if !b.node.Alone() {
+	if b.node.RetainsInTurns() {
 		c.awaitBriefly()
 		defer b.node.PauseRetaining(s.tenant.retained.Matcher(plainFilters(requests)))()
 	} else if s.tenant.retained.Changing() {

@@ -114,7 +114,7 @@ func refuse(publishes []*shard.Publish, err error) {
 // destination returns the one node that can take all of some publishes, or nil.
 // For those that write nothing, any will do, and best the last.
 func (n *Node) destination(publishes []*shard.Publish, last *Peer) *Peer {
-	r, atomic := n.routes.Load(), n.shared == nil || n.shared.Atomic()
+	r, atomic := n.routes.Load(), n.atomic()
 	if r.local == shard.Every && atomic {
 		return n.self
 	}

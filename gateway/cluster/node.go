@@ -165,6 +165,9 @@ func (n *Node) Context() context.Context { return n.Engine.Context() }
 // Shared reports whether there could ever be other nodes.
 func (n *Node) Shared() bool { return n.shared != nil }
 
+// atomic reports whether a commit to several shards is stored whole or not at all.
+func (n *Node) atomic() bool { return n.shared == nil || n.shared.Atomic() }
+
 // Alone reports whether there is no other node now.
 func (n *Node) Alone() bool { return len(n.routes.Load().peers) == 0 }
 

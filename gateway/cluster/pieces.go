@@ -22,6 +22,11 @@ type piece struct {
 // crash must not leave without the message, such as a mark, is written after it.
 func (n *Node) carryOut(jobs []job, t *trial) error {
 	var before, during, after []*piece
+	// A resend that every queue has retains nothing, so no queue may have it first. All go together, to keep their order.
+	retaining := &during
+	if slices.ContainsFunc(jobs, func(j job) bool { return j.Retained != nil && len(j.Targets) > 0 && (j.Dedup != "" || j.Intent != nil) }) {
+		retaining = &before
+	}
 	for i := range jobs {
 		j := &jobs[i]
 		if j.Err != nil {
@@ -51,7 +56,7 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 			during = append(during, stored)
 		}
 		if j.Retained != nil {
-			during = append(during, &piece{job: j, Publish: shard.Publish{Retained: j.Retained, Tenant: j.Tenant}})
+			*retaining = append(*retaining, &piece{job: j, Publish: shard.Publish{Retained: j.Retained, Tenant: j.Tenant}})
 		}
 		if len(j.Records) > 0 {
 			after = append(after, &piece{job: j, Publish: shard.Publish{Records: j.Records, Ack: j.Ack}})

@@ -36,7 +36,7 @@ func (l *Line) split(batch []*shard.Publish, doubted int) {
 	err := n.resolveDoubts(jobs[:doubted])
 	var waitingSince time.Time
 	for len(jobs) > 0 && err == nil {
-		most := min(len(jobs), mostTried)
+		most := untilRepeat(jobs[:min(len(jobs), mostTried)])
 		if !waitingSince.IsZero() {
 			most = 1
 		}
@@ -58,6 +58,22 @@ func (l *Line) split(batch []*shard.Publish, doubted int) {
 		l.mu.Unlock()
 		l.finish(batch)
 	}
+}
+
+// untilRepeat counts the jobs before the first retained one that repeats another's id.
+// A trial knows only the ids that are stored, and a repeat must not replace what is retained.
+func untilRepeat(jobs []job) int {
+	ids := map[string]bool{}
+	for i, j := range jobs {
+		if j.Dedup == "" {
+			continue
+		}
+		if ids[j.Dedup] && j.Retained != nil {
+			return i
+		}
+		ids[j.Dedup] = true
+	}
+	return len(jobs)
 }
 
 // step tries the jobs of a batch, and finishes those that it can decide.

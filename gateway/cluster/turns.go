@@ -97,9 +97,12 @@ func (n *Node) awaitTurns(earlier []*turn) {
 
 func retains(p *shard.Publish) bool { return p.Retained != nil && p.Err == nil }
 
+// RetainsInTurns reports whether a retained publish may take several commits.
+func (n *Node) RetainsInTurns() bool { return !n.Alone() || !n.atomic() }
+
 // needsTurn reports whether some publishes must be between takeTurn and its end.
 func (n *Node) needsTurn(publishes []*shard.Publish) bool {
-	return !n.Alone() && slices.ContainsFunc(publishes, retains)
+	return n.RetainsInTurns() && slices.ContainsFunc(publishes, retains)
 }
 
 // takeTurn waits until nobody else retains on the topics of some publishes, or subscribes to
