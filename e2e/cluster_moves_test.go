@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -224,4 +225,29 @@ func TestARollingRestartRefusesAndRepeatsNothing(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestFullShardsMoveAFewAtATime(t *testing.T) {
+	t.Parallel()
+	const queues = 5000
+	var config strings.Builder
+	config.WriteString("queues:\n")
+	for i := range queues {
+		fmt.Fprintf(&config, "  - {name: q%d, subscriptions: [t]}\n", i)
+	}
+	leaver := startUnwatched(t, redisSpool, "--config", writeFile(t, "sluice.yaml", config.String()))
+	leaver.api().ok("POST", "/v1/topics/t", "before")
+	heir := &broker{t: t, redis: leaver.redis, unwatched: true, args: leaver.args}
+	t.Cleanup(heir.end)
+	heir.start()
+	awaitSpread(t, leaver, heir)
+
+	leaver.signal(syscall.SIGTERM)
+	heir.api().ok("POST", "/v1/topics/t", "meanwhile")
+	leaver.wait()
+	_, stopping, _ := strings.Cut(leaver.log(), "Sluice is stopping")
+	if steps := strings.Count(stopping, "has shed shards"); steps != 2 {
+		t.Errorf("half of %d queues left in %d steps", queues, steps)
+	}
+	heir.api().ok("GET", "/v1/queues", "").expectJSON("queues.#(stats.depth==2)#|#", strconv.Itoa(queues))
 }

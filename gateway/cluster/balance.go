@@ -46,7 +46,7 @@ func (n *Node) balance() error {
 	}
 	n.mu.Unlock()
 	share := plan(nodes)[n.id]
-	if err := n.shed(mine &^ share); err != nil {
+	if err := n.shedSome(mine &^ share); err != nil {
 		return err
 	}
 	return n.gain(share &^ held)
@@ -84,6 +84,19 @@ func (n *Node) gain(shards shard.Set) error {
 	n.announce(func(s *status) { s.Runs |= shards })
 	n.noteReshuffle("gained", shards)
 	return nil
+}
+
+// shedSome lets go of full shards a few at a time, each once the last have
+// an owner again, so that none is out of service while many others load.
+func (n *Node) shedSome(shards shard.Set) error {
+	if shards == 0 {
+		return nil
+	}
+	portion, err := n.Engine.Portion(shards)
+	if err != nil || portion != shards && n.routes.Load().owned != shard.Every {
+		return err
+	}
+	return n.shed(portion)
 }
 
 func (n *Node) shed(shards shard.Set) error {

@@ -144,6 +144,31 @@ func (e *Engine) resume(s *slot, tenures []*Tenure) {
 	e.evict(s)
 }
 
+// Portion returns the first of some shards, as many as another node loads in a moment, and at least one.
+func (e *Engine) Portion(shards Set) (Set, error) {
+	const mostQueues = 2000
+	var loaded [spool.Shards]int
+	err := e.run(false, func() error {
+		for _, s := range e.slots {
+			if s.q != nil {
+				loaded[s.def.Shard]++
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	portion, queues := Set(0), 0
+	for shard := range shards.All() {
+		if queues += loaded[shard]; portion != 0 && queues > mostQueues {
+			break
+		}
+		portion |= Only(shard)
+	}
+	return portion, nil
+}
+
 // Shed stores what is under way in some shards, and forgets their queues. keep
 // runs on the loop with their consumers, which are told nothing.
 func (e *Engine) Shed(shards Set, keep func([]Tenure)) error {
