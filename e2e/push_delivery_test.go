@@ -232,7 +232,7 @@ func TestStopLetsOpenPushesFinishBriefly(t *testing.T) {
 
 func TestPushStartsAgainWithTheSpool(t *testing.T) {
 	t.Parallel()
-	b, sink := startBroker(t, redisSpool), startPushSink(t, nil)
+	b, sink := startBroker(t, redisSpool, "--node-timeout", "10s"), startPushSink(t, nil)
 	b.api().putPushQueue(sink.url(), "", "")
 	b.redis.Kill()
 	b.awaitLog("the spool failed")

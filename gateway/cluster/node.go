@@ -30,6 +30,8 @@ const (
 	DefaultTimeout = 2 * time.Second
 	// beatsPerTimeout is how often a node renews its place within the timeout.
 	beatsPerTimeout = 8
+	// leastPatience is how long the spool may fail to answer, unless the timeout is longer.
+	leastPatience = 10 * time.Second
 	// retryPause is about how long a node waits to try again for what another holds.
 	retryPause = 20 * time.Millisecond
 )
@@ -67,7 +69,7 @@ type Host interface {
 // Options configure a [Node].
 type Options struct {
 	Settings
-	// Engine's Node, Journal and OnStray are set here.
+	// Engine's Node, Patience, Journal and OnStray are set here.
 	Engine shard.Options
 	Host   Host
 	Log    *slog.Logger
@@ -112,6 +114,7 @@ func New(options Options) *Node {
 	n.id = uint64(time.Now().UnixNano())&^0xFFFF | rand.Uint64N(0x10000)
 	n.shared, _ = n.store.(spool.Shared)
 	options.Engine.Node, options.Engine.Journal, options.Engine.OnStray = n.id, n.shared != nil, n.stray
+	options.Engine.Patience = max(leastPatience, options.Timeout)
 	n.Engine = shard.Start(options.Engine)
 	n.self = &Peer{node: n, id: n.id}
 	n.routes.Store(&routes{changed: make(chan struct{})})
@@ -182,7 +185,7 @@ func (n *Node) Knows(id uint64) bool {
 }
 
 // patience is how long a call waits for its shard to have an owner.
-func (n *Node) patience() time.Duration { return 10*time.Second + 3*n.options.Timeout }
+func (n *Node) patience() time.Duration { return leastPatience + 3*n.options.Timeout }
 
 // HandOver passes this node's shards to the others, if any stay. It still serves its clients.
 func (n *Node) HandOver() {

@@ -25,9 +25,6 @@ import (
 	"github.com/sluice/sluice/spool"
 )
 
-// patience is how long the spool may fail to answer before the engine ends.
-const patience = 10 * time.Second
-
 var (
 	// ErrUnavailable answers every call to an engine that has ended.
 	ErrUnavailable = message.Errorf(message.Unavailable, "the spool is unavailable or Sluice is stopping; try again shortly")
@@ -40,6 +37,8 @@ type Options struct {
 	Spool spool.Spool
 	// Node is the id of this run of the node. No live node's has the same low byte.
 	Node uint64
+	// Patience is how long the spool may fail to answer before the engine ends.
+	Patience time.Duration
 	// SpoolLimit, unless 0, bounds the bytes that all queues and retained messages hold together.
 	SpoolLimit int64
 	// Journal has each shard list the records that it writes, for other nodes to follow.
@@ -148,7 +147,7 @@ func (e *Engine) Ready() bool { return e.ctx.Err() == nil && e.leased() }
 
 // Patiently runs one call to the spool, for as long as the engine would wait for it.
 func (e *Engine) Patiently(call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(e.ctx, patience)
+	ctx, cancel := context.WithTimeout(e.ctx, e.options.Patience)
 	defer cancel()
 	return call(ctx)
 }

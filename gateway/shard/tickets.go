@@ -60,7 +60,7 @@ func (e *Engine) flushTickets() {
 func (e *Engine) suspectTickets(shards Set) {
 	if e.options.Journal {
 		e.listing[0], e.listing[1] = e.listing[0]|shards, e.listing[1]|shards
-		e.keepUntil = e.node.Now + int64(patience)
+		e.keepUntil = e.node.Now + int64(e.options.Patience)
 	}
 }
 
