@@ -97,6 +97,9 @@ func FuzzDecode(f *testing.F) {
 		if modern {
 			version = 5
 		}
+		if first>>4 == packets.Connect {
+			version = 0
+		}
 		var pk, again packet
 		buffer := bytes.Clone(body)
 		if err := decode(&pk, frame{first: first, body: buffer}, version); err != nil {

@@ -202,8 +202,6 @@ func (c *conn) handle(b *burst) error {
 		c.answer(pk, (*packets.Packet).PingrespEncode, nil)
 	case packets.Disconnect:
 		return c.handleDisconnect(pk)
-	default:
-		return violation("a second CONNECT") // [MQTT-3.1.0-2]
 	}
 	return nil
 }

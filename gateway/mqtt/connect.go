@@ -1,6 +1,7 @@
 package mqtt
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"log/slog"
@@ -41,6 +42,9 @@ func (c *conn) greet() {
 		err = ingress.Refusal(c.socket)
 	}
 	c.version, c.bridge = pk.ProtocolVersion&^bridgeFlag, pk.ProtocolVersion&bridgeFlag != 0
+	if most := pk.Properties.MaximumPacketSize; most != 0 { // it holds for a refusal too [MQTT-3.2.2-19]
+		c.maxPacket = int(min(most, largestPacket))
+	}
 	if err == nil {
 		err = c.connect(pk)
 	}
@@ -96,9 +100,6 @@ func (c *conn) connect(pk *packets.Packet) error {
 	if c.window = maxWindow; asked.ReceiveMaximum != 0 {
 		c.window = min(c.window, int(asked.ReceiveMaximum))
 	}
-	if asked.MaximumPacketSize != 0 {
-		c.maxPacket = int(min(asked.MaximumPacketSize, largestPacket))
-	}
 	c.framer.claim.Budget = c.claim.Budget
 	c.aliasRoom = int(min(asked.TopicAliasMaximum, topicAliasMaximum))
 	c.framer.limit = int(min(c.server.gateway.MaxMessageSize()+maxHeaderBytes, largestPacket))
@@ -122,6 +123,9 @@ func (c *conn) connect(pk *packets.Packet) error {
 		keepAlive = most
 		ack.Properties.ServerKeepAlive, ack.Properties.ServerKeepAliveFlag = uint16(most/time.Second), true
 	}
+	if err := c.checkConnack(ack); err != nil {
+		return err
+	}
 	if err := c.claimSession(pk); err != nil {
 		return err
 	}
@@ -134,6 +138,16 @@ func (c *conn) connect(pk *packets.Packet) error {
 	c.answer(ack, (*packets.Packet).ConnackEncode, nil)
 	c.resumeExchanges(pk)
 	c.pause(false)
+	return nil
+}
+
+// checkConnack refuses a client that could not be told of its success [MQTT-3.1.2-24].
+func (c *conn) checkConnack(ack *packets.Packet) error {
+	var encoded bytes.Buffer
+	ack.ProtocolVersion = c.version
+	if _ = ack.ConnackEncode(&encoded); encoded.Len() > c.maxPacket {
+		return because(packets.ErrImplementationSpecificError, "the CONNACK has %d bytes; raise the client's Maximum Packet Size", encoded.Len())
+	}
 	return nil
 }
 

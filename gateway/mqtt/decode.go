@@ -3,7 +3,9 @@ package mqtt
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -18,9 +20,9 @@ const (
 	dupFlag    = 0x08
 )
 
-// decode fills pk from a frame, for a client of an MQTT version. mochi's codec
-// does the work; what is added here is what it lets pass, or panics on. Only
-// an ack's reason string still points into the frame afterwards.
+// decode fills pk from a frame, for a client of an MQTT version, which is 0 before
+// its CONNECT. mochi's codec does the work; what is added here is what it lets pass,
+// or panics on. Only an ack's reason string still points into the frame afterwards.
 func decode(pk *packets.Packet, f frame, version byte) (err error) {
 	defer func() {
 		if recover() != nil {
@@ -46,6 +48,9 @@ func decode(pk *packets.Packet, f frame, version byte) (err error) {
 		}
 		return pk.PubackDecode(f.body) // the four have one form
 	case packets.Connect:
+		if version != 0 {
+			return violation("a second CONNECT") // [MQTT-3.1.0-2]
+		}
 		return decodeConnect(pk, f.keep())
 	case packets.Subscribe, packets.Unsubscribe:
 		return decodeFilters(pk, f.keep())
@@ -174,8 +179,11 @@ func decodeFilters(pk *packets.Packet, body []byte) error {
 		err = pk.UnsubscribeDecode(body)
 	} else if err = pk.SubscribeDecode(body); err == nil {
 		for _, f := range pk.Filters {
-			if at = skipText(body, at) + 1; body[at-1]&0xC0 != 0 || f.RetainHandling > 2 {
+			if at = skipText(body, at) + 1; body[at-1]&0xC0 != 0 {
 				return malformed("a subscription has reserved options") // [MQTT-3.8.3-5]
+			}
+			if f.RetainHandling > 2 {
+				return violation("a subscription has Retain Handling 3")
 			}
 		}
 	}
@@ -221,6 +229,8 @@ func decodeConnect(pk *packets.Packet, body []byte) error {
 	}
 	// The codec's own check refuses an empty password or will, and bridges.
 	switch c := &pk.Connect; {
+	case errors.Is(err, packets.ErrClientIdentifierNotValid): // that code is for a well-formed id [MQTT-3.1.3-4]
+		return malformed("the client id is not UTF-8 without NUL")
 	case err != nil:
 		return err
 	case pk.ReservedBit != 0: // [MQTT-3.1.2-3]
@@ -231,6 +241,8 @@ func decodeConnect(pk *packets.Packet, body []byte) error {
 		return malformed("the user name is not UTF-8 without NUL")
 	case version == 4 && c.PasswordFlag && !c.UsernameFlag:
 		return malformed("a password needs a user name")
+	case version < 5 && c.WillFlag && (c.WillTopic == "" || strings.ContainsAny(c.WillTopic, "+#")): // only MQTT 5 has a code for it
+		return malformed("the will's topic is empty, or holds + or #")
 	}
 	return nil
 }

@@ -32,6 +32,8 @@ func (c *conn) answerBuffer() *bytes.Buffer {
 	return c.answers
 }
 
+var errAnswerTooLarge = because(packets.ErrPacketTooLarge, "an answer is larger than the client's Maximum Packet Size; raise that, or name fewer filters in a packet")
+
 // appendAnswer ignores the encoder's error: those for answers have none.
 func (c *conn) appendAnswer(pk *packets.Packet, encode encoder, reason error) {
 	buffer, kind := c.answerBuffer(), pk.FixedHeader.Type
@@ -39,10 +41,14 @@ func (c *conn) appendAnswer(pk *packets.Packet, encode encoder, reason error) {
 		pk.Properties.ReasonString = reasonString(reason)
 	}
 	start := buffer.Len()
-	if _ = encode(pk, buffer); buffer.Len()-start > c.maxPacket && pk.Properties.ReasonString != "" { // [MQTT-3.4.2-2]
+	if _ = encode(pk, buffer); buffer.Len()-start > c.maxPacket { // [MQTT-3.2.2-20] [MQTT-3.4.2-2]
 		buffer.Truncate(start)
-		pk.Properties.ReasonString = ""
+		pk.Properties.ReasonString, pk.Properties.User = "", nil
 		_ = encode(pk, buffer)
+	}
+	if buffer.Len()-start > c.maxPacket { // [MQTT-3.1.2-24]
+		buffer.Truncate(start)
+		c.end(errAnswerTooLarge)
 	}
 }
 

@@ -131,7 +131,8 @@ func unpin(m *message.Message) {
 // admit counts a publish at QoS 1 or 2, unless it repeats one that is under way or stored.
 func (c *conn) admit(b *burst, answer uint32) (repeated bool, _ error) {
 	pk := &b.packet
-	// Some devices resend on the live connection when the ack is slow.
+	// Some devices resend on the live connection when the ack is slow. One PUBACK
+	// answers both, since a second could pass for that of the id's next message.
 	if pk.FixedHeader.Qos == 1 && pk.FixedHeader.Dup {
 		if c.client.Awaits(answer) || slices.ContainsFunc(b.publications, func(p *gateway.Publication) bool { return p.Ref == answer }) {
 			return true, nil
@@ -142,10 +143,9 @@ func (c *conn) admit(b *burst, answer uint32) (repeated bool, _ error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if stored, known := c.received[pk.PacketID]; known && pk.FixedHeader.Qos == 2 { // [MQTT-4.3.3-10]
-		if b.unanswered--; stored {
-			b.publications = append(b.publications, newPublication(answer))
-		}
+	if _, known := c.received[pk.PacketID]; known && pk.FixedHeader.Qos == 2 { // [MQTT-4.3.3-10]
+		b.unanswered--
+		b.publications = append(b.publications, newPublication(answer))
 		return true, nil
 	}
 	if c.version == 5 && c.unanswered+b.unanswered > receiveMaximum {
@@ -231,15 +231,17 @@ func (c *conn) published(done []*gateway.Publication) {
 func (c *conn) answerPublication(scratch *packets.Packet, pub *gateway.Publication) {
 	code, kind, id, err := byte(pub.Ref>>24), byte(pub.Ref>>16), uint16(pub.Ref), pub.Err
 	if err != nil && (message.CodeOf(err) == message.Unavailable || c.linked && c.isPassing(err) || kind != 0 && (c.version < 5 || pub.Message == nil)) {
-		c.mute = true // an ack after a gap would be out of order [MQTT-4.6.0-2]
+		c.mute = true // an ack after a gap would be out of order
 		c.end(fmt.Errorf("%w: %w", errRefused, err))
 	} else if err != nil {
 		c.refusal, c.refusals, code = err, c.refusals+1, codesOf(err).puback
 	}
-	_, open := c.received[id]
+	stored, open := c.received[id]
 	switch {
 	case kind == packets.Puback:
 		c.unanswered--
+	case kind == packets.Pubrec && pub.Message == nil && !stored:
+		return // it repeats one that was refused or released since, and the id may be another's by now
 	case kind == packets.Pubrec && open && err == nil:
 		c.received[id] = true
 	case kind == packets.Pubrec && open: // the id is free again [MQTT-4.3.3-9]

@@ -80,6 +80,45 @@ func TestExactlyOnceIn(t *testing.T) {
 	})
 }
 
+// [MQTT-4.3.3-10]
+func TestARepeatAtQoS2SharesTheFirstOnesFate(t *testing.T) {
+	r := newRig(t)
+	r.putQueue("q", `{"subscriptions": ["t"], "max_messages": 1}`)
+	p := r.connect(5, "p")
+	for _, codes := range [][]byte{{0, 0}, {0x97}} {
+		first := p.Message("t", "m", 2)
+		again := *first
+		mqtttest.Dup(&again)
+		p.Send(first, &again, p.Message("end", "", 1))
+		for _, code := range codes {
+			equal(t, "PUBREC", p.Expect(packets.Pubrec).ReasonCode, code)
+		}
+		p.Expect(packets.Puback)
+	}
+	equal(t, "copies", r.stats("q").Depth, 1)
+}
+
+func TestALatePubrecIsNotTakenForTheNextMessages(t *testing.T) {
+	r := newRig(t)
+	r.putQueue("q", `{"subscriptions": ["t"], "max_messages": 1, "overflow": "block"}`)
+	p := r.connect(5, "p")
+	pk := p.Message("t", "fills", 2)
+	p.Send(pk)
+	p.Expect(packets.Pubrec)
+	mqtttest.Dup(pk)
+	p.Send(p.Message("t", "waits", 1), pk)
+	p.Send(mqtttest.New(packets.Pubrel, pk.PacketID))
+	p.Expect(packets.Pubcomp)
+	next := p.Message("$queue/none", "refused", 2)
+	next.PacketID = pk.PacketID
+	p.Send(next)
+	p.Ping()
+
+	r.connect(5, "c").Subscribe("$queue/q", 1).Consume("fills", "waits")
+	p.Expect(packets.Puback)
+	equal(t, "the PUBREC", p.Expect(packets.Pubrec).ReasonCode, 0x90)
+}
+
 func TestPubrecAheadOfTheResend(t *testing.T) {
 	r := newRig(t)
 	c, p := r.connect(5, "c", persistent).Subscribe("t", 2), r.connect(5, "p")
@@ -250,7 +289,7 @@ func TestSessionQuotaSparesAnExchangeThatHasBegun(t *testing.T) {
 		p.Publish("t", strconv.Itoa(i)+strings.Repeat("x", 298), 2)
 	}
 	equal(t, "dropped", r.session("away").Stats.Dropped, 7)
-	equal(t, "[MQTT-4.3.3-7] the id", r.connect(4, "away", persistent).Receive("begun").PacketID, begun.PacketID)
+	equal(t, "[MQTT-4.4.0-1] the id", r.connect(4, "away", persistent).Receive("begun").PacketID, begun.PacketID)
 }
 
 func TestPacketIDsWrapAroundAnOpenMessage(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
+	"github.com/sluice/sluice/gateway/mqtt/props"
 )
 
 // eachSession runs a test with a session in memory and with one in the spool, which share no delivery path.
@@ -60,7 +61,7 @@ func TestPlainSubscriptions(t *testing.T) {
 			p.Publish(topic, topic, 1)
 			equal(t, "the topic", c.Ack(c.Receive(topic)).TopicName, topic)
 		}
-		c.Consume(flood(p, "[MQTT-4.6.0-6] order", 1500)...)
+		c.Consume(flood(p, "[MQTT-4.6.0-5] order", 1500)...)
 	})
 }
 
@@ -183,6 +184,26 @@ func TestMaximumPacketSize(t *testing.T) {
 		c.Send(c.Message("$queue/none", "", 1))
 		equal(t, "[MQTT-3.4.2-2] a reason string that does not fit", c.Expect(packets.Puback).Properties.ReasonString, "")
 	})
+}
+
+// [MQTT-3.1.2-24]
+func TestNoAnswerPassesTheMaximumPacketSize(t *testing.T) {
+	r := newRig(t)
+	many := func(pk *packet) { pk.Filters = slices.Repeat(packets.Subscriptions{{Filter: "t"}}, 40) }
+	for _, kind := range []byte{packets.Subscribe, packets.Unsubscribe} {
+		c := r.connect(5, "c", maxPacket(32))
+		c.Send(mqtttest.New(kind, 1, many))
+		equal(t, "the reason code", c.Expect(packets.Disconnect).ReasonCode, 0x95)
+	}
+
+	holder := r.connect(5, "held")
+	equal(t, "a CONNACK that would not fit", r.dial(5).Try("held", maxPacket(8)), 0x83)
+	holder.Ping()
+	refused := r.dial(5)
+	equal(t, "a bad user name", refused.Try("c", maxPacket(20), mqtttest.Login("\xff", "")), 0x81)
+	equal(t, "[MQTT-3.2.2-19] its reason string", refused.Connack.Properties.ReasonString, "")
+	linked := r.connect(5, "linked", maxPacket(20), mqtttest.Property(props.Site, "there"))
+	equal(t, "[MQTT-3.2.2-20] user properties", len(linked.Connack.Properties.User), 0)
 }
 
 func TestSharedSubscriptions(t *testing.T) {
