@@ -120,7 +120,7 @@ func (b *bridge) greet(ctx context.Context, level byte) (*link, error) {
 		l.fail(fmt.Errorf("%s has not answered in %v; check the port and the scheme", b.Plan.URL, connectTimeout))
 	})
 	defer stop()
-	l.send(b.hello(level), (*packets.Packet).ConnectEncode)
+	l.write(encoded(b.hello(level), (*packets.Packet).ConnectEncode))
 	if err := l.awaitConnack(); err != nil {
 		if !errors.Is(err, errRefused) { // The CONNECT may have made an empty session, which the next one resumes.
 			b.subscribed.Store(false)
@@ -174,6 +174,8 @@ func (l *link) awaitConnack() error {
 	l.maxPacket = int(min(cmp.Or(p.MaximumPacketSize, largestPacket), largestPacket))
 	l.retains = !p.RetainAvailableFlag || p.RetainAvailable == 1
 	l.acks = !p.MaximumQosFlag || p.MaximumQos > 0
+	l.wildcards = !p.WildcardSubAvailableFlag || p.WildcardSubAvailable == 1
+	l.shares = !p.SharedSubAvailableFlag || p.SharedSubAvailable == 1
 	if p.ServerKeepAlive != 0 {
 		l.keepAlive = min(l.keepAlive, time.Duration(p.ServerKeepAlive)*time.Second)
 	}

@@ -71,21 +71,41 @@ func (in *inbound) start() {
 }
 
 func (in *inbound) subscribe() {
-	const newOnly = 1 // the Retain Handling
 	in.b.subscribed.Store(false)
-	pk := &packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Subscribe, Qos: 1}, PacketID: subscriptionID, ProtocolVersion: in.link.version}
-	for _, ask := range in.b.Plan.Asks {
-		pk.Filters = append(pk.Filters, packets.Subscription{Filter: ask, Qos: 1, NoLocal: !remote.Shared(ask), RetainAsPublished: true, RetainHandling: newOnly})
+	if err := in.link.subscribe(in.b.Plan.Asks); err != nil {
+		in.b.Meter.Fail(remote.Inbound, fmt.Errorf("it cannot subscribe: %w; change the filters of in", err))
 	}
-	in.link.send(pk, (*packets.Packet).SubscribeEncode)
 	if len(in.b.Former) == 0 || !in.link.resumed {
 		return
 	}
-	pk.FixedHeader.Type, pk.PacketID, pk.Filters = packets.Unsubscribe, unsubscriptionID, nil
-	for _, ask := range in.b.Former {
+	if err := in.link.unsubscribe(in.b.Former); err != nil {
+		in.b.Log.Warn("a bridge cannot remove its former subscriptions, and will drop what they bring", "reason", err)
+	}
+}
+
+// subscribe sends nothing that the other broker's terms rule out, since it would hang up on the way out too.
+func (l *link) subscribe(asks []string) error {
+	const newOnly = 1 // the Retain Handling
+	pk := &packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Subscribe, Qos: 1}, PacketID: subscriptionID, ProtocolVersion: l.version}
+	for _, ask := range asks {
+		shared := remote.Shared(ask)
+		switch {
+		case shared && !l.shares:
+			return errors.New("the other broker has no shared subscriptions")
+		case !l.wildcards && strings.ContainsAny(ask, "+#"):
+			return errors.New("the other broker takes no wildcards")
+		}
+		pk.Filters = append(pk.Filters, packets.Subscription{Filter: ask, Qos: 1, NoLocal: !shared, RetainAsPublished: true, RetainHandling: newOnly})
+	}
+	return l.send(encoded(pk, (*packets.Packet).SubscribeEncode))
+}
+
+func (l *link) unsubscribe(asks []string) error {
+	pk := &packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Unsubscribe, Qos: 1}, PacketID: unsubscriptionID, ProtocolVersion: l.version}
+	for _, ask := range asks {
 		pk.Filters = append(pk.Filters, packets.Subscription{Filter: ask})
 	}
-	in.link.send(pk, (*packets.Packet).UnsubscribeEncode)
+	return l.send(encoded(pk, (*packets.Packet).UnsubscribeEncode))
 }
 
 func (in *inbound) answered(pk *packets.Packet) {

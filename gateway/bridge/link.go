@@ -57,6 +57,7 @@ type link struct {
 	site                   string
 	window, maxPacket      int
 	resumed, retains, acks bool
+	wildcards, shares      bool
 	keepAlive              time.Duration
 
 	// alive ends with the first failure, and fail is how.
@@ -65,6 +66,8 @@ type link struct {
 	// ponged is the time of the last PINGRESP, in Unix nanoseconds.
 	ponged  atomic.Int64
 	writing sync.Mutex
+	// left is guarded by writing, and says that DISCONNECT was sent. Nothing may follow that [MQTT-3.14.4-1].
+	left    bool
 	workers sync.WaitGroup
 }
 
@@ -110,7 +113,7 @@ func (l *link) close(endSession bool) {
 	l.expire(net.ErrClosed)
 	pk := &packets.Packet{FixedHeader: packets.FixedHeader{Type: packets.Disconnect}, ProtocolVersion: l.version}
 	pk.Properties.SessionExpiryIntervalFlag = endSession
-	l.send(pk, (*packets.Packet).DisconnectEncode)
+	l.write(encoded(pk, (*packets.Packet).DisconnectEncode))
 	if l.work == nil {
 		l.fail(net.ErrClosed)
 	}
@@ -130,11 +133,20 @@ func (l *link) ping() {
 	}
 }
 
-// send writes any packet but PUBLISH. Their encoders have no errors.
-func (l *link) send(pk *packets.Packet, encode func(*packets.Packet, *bytes.Buffer) error) {
-	var encoded bytes.Buffer
-	_ = encode(pk, &encoded)
-	l.write(encoded.Bytes())
+// encoded serves any packet but PUBLISH. Their encoders have no errors.
+func encoded(pk *packets.Packet, encode func(*packets.Packet, *bytes.Buffer) error) []byte {
+	var buffer bytes.Buffer
+	_ = encode(pk, &buffer)
+	return buffer.Bytes()
+}
+
+// send writes a whole packet, unless it is too large for the other broker [MQTT-3.2.2-15].
+func (l *link) send(packet []byte) error {
+	if len(packet) > l.maxPacket {
+		return fmt.Errorf("the packet has %d bytes, and the other broker takes %d", len(packet), l.maxPacket)
+	}
+	l.write(packet)
+	return nil
 }
 
 // write sends whole packets, which may lie in several parts. After a failure
@@ -142,6 +154,10 @@ func (l *link) send(pk *packets.Packet, encode func(*packets.Packet, *bytes.Buff
 func (l *link) write(parts ...[]byte) {
 	l.writing.Lock()
 	defer l.writing.Unlock()
+	if l.left {
+		return
+	}
+	l.left = parts[0][0] == packets.Disconnect<<4
 	for _, part := range parts {
 		for piece := range slices.Chunk(part, stride) {
 			if _, err := l.conn.Write(piece); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/units"
+	"github.com/sluice/sluice/topics"
 )
 
 // Protocol is an MQTT version.
@@ -176,6 +177,8 @@ func (p *Plan) checkValues() error {
 		{len(p.Username) > math.MaxUint16, "username", "is too long for MQTT"},
 		{len(p.Password) > math.MaxUint16, "password", "is too long for MQTT"},
 		{len(p.ClientID) > math.MaxUint16, "client_id", "is too long for MQTT"},
+		{!topics.IsText(p.Username), "username", "may not hold a control character"},
+		{!topics.IsText(p.ClientID), "client_id", "may not hold a control character"},
 		{!p.Secure && p.TLSCA+p.TLSCert+p.TLSKey != "", "url", "tls_ca, tls_cert and tls_key need mqtts://"},
 		{p.TLSKey != "" && p.TLSCert == "", "tls_cert", "tls_key needs one"},
 		{strings.Contains(p.TLSCA+p.TLSCert+p.TLSKey, "-----BEGIN"), "tls_ca", "tls_ca, tls_cert and tls_key each name a file on the server, and do not hold its text"},

@@ -35,6 +35,8 @@ func TestBadSettingsNameTheirField(t *testing.T) {
 		`"url": "mqtt://h/prefix"`:        "url: nothing may follow",
 		`"url": "mqtt://h:65536"`:         "url: the port",
 		`"protocol": 4`:                   "protocol:",
+		`"username": "a\u0000"`:           "username:",
+		`"client_id": "a\u0000"`:          "client_id:",
 		`"password": "hunter2"`:           "username:",
 		`"tls_ca": "ca.pem"`:              "need mqtts://",
 		`"keepalive": "10ms"`:             "keepalive:",
