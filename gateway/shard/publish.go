@@ -196,6 +196,7 @@ func (e *Engine) reserve(p *Publish, verdicts []queue.Verdict, accepted int64) e
 }
 
 // enqueue carries out the verdicts, and reports whether the publisher must wait for the commit.
+// All copies go in one, however full it is: a ticket, mark or ledger entry speaks for them all.
 func (e *Engine) enqueue(p *Publish, verdicts []queue.Verdict) (waits bool) {
 	m := p.Message
 	e.node.Follow(m.ID.Stamp)
@@ -208,10 +209,6 @@ func (e *Engine) enqueue(p *Publish, verdicts []queue.Verdict) (waits bool) {
 		t := &p.Targets[i]
 		if t.slot == nil {
 			continue
-		}
-		if i > 0 && e.node.Pending() >= maxCommitBytes { // a large message for many queues
-			e.relieve()
-			seq = e.node.Stamp()
 		}
 		e.touch(t.slot)
 		q := t.slot.q

@@ -31,7 +31,7 @@ type tickets struct {
 	keepUntil int64
 }
 
-// noteTicket must follow all of the publish's writes, which may have taken several commits.
+// noteTicket must be in the commit of the publish's writes.
 func (e *Engine) noteTicket(p *Publish) {
 	e.node.Follow(p.Ticket)
 	for shard := range p.Shards().All() {
