@@ -34,7 +34,8 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 		}
 		arrival := j.Arrival
 		arrival.Promised = true
-		if j.Intent != nil && len(j.Targets) > 0 {
+		// If every queue has it, its mark may be stored too, and must not become an intent again.
+		if j.Intent != nil && slices.ContainsFunc(j.Targets, func(t shard.Target) bool { return !t.Holds }) {
 			before = append(before, &piece{job: j, Publish: shard.Publish{Records: []shard.Record{j.Intent.Record}}})
 			if arrival.Dedup == "" {
 				arrival.Dedup, arrival.DedupWindow = j.Intent.Dedup, j.Intent.Window
