@@ -163,7 +163,7 @@ func (p *Publisher) Publish(publications []*Publication) error {
 			call.Err = p.prepare(s, pub, a)
 		}
 		if pub.event != nil {
-			pub.aimEvent()
+			pub.aimEvent(b.node.Shared())
 			needsEngine = true
 		}
 		if pub.mark != 0 && p.client.session.queue != 0 {

@@ -77,10 +77,10 @@ func (w *Webhook) Store(ctx context.Context, events []*Event) error {
 }
 
 // aimEvent makes a prepared publication an event's.
-func (p *Publication) aimEvent() {
+func (p *Publication) aimEvent(shared bool) {
 	p.call.Event = p.event
-	// The copies for several queues may take several commits, and the ledger is written in the last.
-	if len(p.call.Targets) > 1 || len(p.event.Fallback) > 1 {
+	// A crash may have come between a queue's commit and the ledger's, even if they now share one.
+	if shared {
 		p.call.Dedup, p.call.DedupWindow = p.event.Key, p.event.Window
 	}
 }

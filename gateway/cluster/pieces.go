@@ -42,7 +42,6 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 			}
 		}
 		if e := j.Event; e != nil {
-			arrival.Dedup, arrival.DedupWindow = e.Key, e.Window
 			ledger := shard.Publish{Event: &shard.Event{Ledger: e.Ledger, Key: e.Key, Window: e.Window, Stored: true}}
 			ledger.Message = &message.Message{ID: j.Message.ID}
 			after = append(after, &piece{job: j, Publish: ledger})
@@ -73,6 +72,11 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 	for i := range jobs {
 		if j := &jobs[i]; j.begun {
 			j.Original = message.ID{}
+		}
+	}
+	for _, p := range after {
+		if p.Event != nil { // the ledger names the message that the queues have
+			p.Message.ID = cmp.Or(p.job.Original, p.Message.ID)
 		}
 	}
 	return n.land(slices.DeleteFunc(after, func(p *piece) bool { return p.job.Err != nil }), nil)

@@ -103,7 +103,7 @@ func (n *Node) resolveDoubts(jobs []job) error {
 	var shards shard.Set
 	oldest := ^uint64(0)
 	for _, j := range jobs {
-		if j.Err == nil && len(j.Targets) > 0 {
+		if j.Err == nil && (len(j.Targets) > 0 || j.Event != nil) {
 			shards, oldest = shards|j.Shards(), min(oldest, j.Ticket)
 		}
 	}
@@ -132,6 +132,9 @@ func markStored(jobs []job, s spool.Shard, stored map[uint64]bool) {
 	passed := false
 	for i := range slices.Backward(jobs) {
 		j := &jobs[i]
+		if j.Event != nil && len(j.Targets) == 0 && stored[j.Ticket] {
+			j.Targets = append(j.Targets, j.Event.Fallback...)
+		}
 		for k := range j.Targets {
 			switch t := &j.Targets[k]; {
 			case t.Shard != s:

@@ -60,10 +60,6 @@ func (n *Node) try(jobs []job) (*trial, error) {
 
 func (t *trial) add(r *routes, index int) {
 	j := t.jobs[index]
-	arrival := j.Arrival
-	if e := j.Event; e != nil { // a queue may have it before the ledger does
-		arrival.Dedup, arrival.DedupWindow = e.Key, e.Window
-	}
 	at := func(owner *Peer) *shard.Publish {
 		part := t.parts[owner]
 		if part == nil {
@@ -72,7 +68,7 @@ func (t *trial) add(r *routes, index int) {
 		}
 		if last := len(part.of) - 1; last < 0 || part.of[last] != index {
 			part.of = append(part.of, index)
-			part.publishes = append(part.publishes, &shard.Publish{Arrival: arrival, Tenant: j.Tenant, Direct: j.Direct})
+			part.publishes = append(part.publishes, &shard.Publish{Arrival: j.Arrival, Tenant: j.Tenant, Direct: j.Direct})
 		}
 		return part.publishes[len(part.of)-1]
 	}

@@ -63,7 +63,11 @@ func (e *Engine) admitEvent(p *Publish) refusal {
 		no = e.admitToTaker(p)
 	}
 	if no.err == nil && p.Event.Key != "" {
-		e.queue(p.Event.Ledger.Queue).q.Remember(p.ledgerEntry())
+		entry := p.ledgerEntry()
+		if p.Original != (message.ID{}) { // the queues had it from an attempt that the ledger missed
+			entry.Message = &message.Message{ID: p.Original}
+		}
+		e.queue(p.Event.Ledger.Queue).q.Remember(entry)
 		p.awaits, e.next.urgent = e.next.number, true
 	}
 	return no
