@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"bytes"
 	"fmt"
-	"sync/atomic"
 	"testing"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -38,13 +36,9 @@ func TestRivalsKeepOneOrderThoughTheRetainedTopicsNodeDies(t *testing.T) {
 	first, second := nodes[0].dial5().Connect("first"), nodes[1].dial5().Connect("second")
 
 	// The owner stores the first value, and never learns that it has.
-	var sendings atomic.Int32
-	proxy.Tamper(func(request []byte) bool {
-		return bytes.Contains(request, []byte("first value")) && sendings.Add(1) == 1
-	})
-	defer proxy.Hold(func([]byte) bool { return sendings.Load() > 1 })()
+	stored := cutAfter(proxy, "first value")
 	first.Send(first.Message(topic, "first value", 1, mqtttest.Retain))
-	eventually(t, "the commit to be sent again", func() bool { return sendings.Load() > 1 })
+	eventually(t, "the commit to be sent again", stored)
 	second.Send(second.Message(topic, "second value", 1, mqtttest.Retain))
 	owner.kill()
 	first.Expect(packets.Puback)

@@ -60,13 +60,26 @@ func (b *broker) joinByProxy(name string) (*broker, *redistest.Proxy) {
 
 // cutAt silences a proxy for good, just before the first request that holds some text.
 func cutAt(proxy *redistest.Proxy, text string) (cut func() bool) {
+	return cutWhen(proxy, func(request []byte) bool { return bytes.Contains(request, []byte(text)) })
+}
+
+// cutWhen is cutAt for the first read that matches.
+func cutWhen(proxy *redistest.Proxy, matches func(request []byte) bool) (cut func() bool) {
 	var seen atomic.Bool
 	proxy.Hold(func([]byte) bool { return seen.Load() })
 	proxy.Tamper(func(request []byte) bool {
-		seen.CompareAndSwap(false, bytes.Contains(request, []byte(text)))
+		seen.CompareAndSwap(false, matches(request))
 		return false
 	})
 	return seen.Load
+}
+
+// cutAfter lets the first request that holds some text reach Redis and loses its reply. It silences the proxy once that is sent again.
+func cutAfter(proxy *redistest.Proxy, text string) (cut func() bool) {
+	var sendings atomic.Int32
+	proxy.Hold(func([]byte) bool { return sendings.Load() > 1 })
+	proxy.Tamper(func(request []byte) bool { return bytes.Contains(request, []byte(text)) && sendings.Add(1) == 1 })
+	return func() bool { return sendings.Load() > 1 }
 }
 
 // awaitSpread waits until each of these nodes sees them alone, with even shares of the shards.
