@@ -45,11 +45,11 @@ func (n *Node) balance() error {
 		nodes, held = append(nodes, stake{p.id, p.status}), held|p.status.Holds
 	}
 	n.mu.Unlock()
-	share := plan(nodes)[n.id]
-	if err := n.shedSome(mine &^ share); err != nil {
+	shares := plan(nodes)
+	if err := n.shedSome(mine&^shares[n.id], shares); err != nil {
 		return err
 	}
-	return n.gain(share &^ held)
+	return n.gain(shares[n.id] &^ held)
 }
 
 func (n *Node) gain(shards shard.Set) error {
@@ -86,17 +86,23 @@ func (n *Node) gain(shards shard.Set) error {
 	return nil
 }
 
-// shedSome lets go of full shards a few at a time, each once the last have
-// an owner again, so that none is out of service while many others load.
-func (n *Node) shedSome(shards shard.Set) error {
-	if shards == 0 {
+// shedSome lets go of full shards a few for each heir at a time, once the
+// last have an owner again, so that none is out of service while many others load.
+func (n *Node) shedSome(surplus shard.Set, shares map[uint64]shard.Set) error {
+	next := surplus
+	for _, share := range shares {
+		if inherited := surplus & share; inherited != 0 {
+			portion, err := n.Engine.Portion(inherited)
+			if err != nil {
+				return err
+			}
+			next = next&^inherited | portion
+		}
+	}
+	if next != surplus && n.routes.Load().owned != shard.Every {
 		return nil
 	}
-	portion, err := n.Engine.Portion(shards)
-	if err != nil || portion != shards && n.routes.Load().owned != shard.Every {
-		return err
-	}
-	return n.shed(portion)
+	return n.shed(next)
 }
 
 func (n *Node) shed(shards shard.Set) error {

@@ -128,7 +128,7 @@ func New(options Options) *Node {
 	return n
 }
 
-// Join loads the host, joins the roster, and returns once every shard has an
+// Join loads the host, joins the roster, and returns once every shard has had an
 // owner. founder says that no other node was serving.
 func (n *Node) Join() (founder bool, err error) {
 	defer func() {
@@ -153,8 +153,10 @@ func (n *Node) Join() (founder bool, err error) {
 	n.mu.Unlock()
 	n.announce(func(s *status) { s.Phase = Serving })
 	n.workers.Go(n.keepBalance)
-	if _, err := n.await(shard.Every); err != nil {
-		return false, fmt.Errorf("some shards found no owner: %w", spool.ErrHeld)
+	for s := range shard.Every.All() { // one by one, since some may always be on their way here
+		if _, err := n.await(shard.Only(s)); err != nil {
+			return false, fmt.Errorf("some shards found no owner: %w", spool.ErrHeld)
+		}
 	}
 	return founder, nil
 }

@@ -157,6 +157,7 @@ func Restore(node *Node, def Definition, saved *store.Saved) *Queue {
 	for _, log := range q.store.Restore(saved) {
 		q.restoreTrack(log, tailFrom)
 	}
+	q.dirty = false // counting what is stored has changed none of it
 	if q.depth > 0 {
 		q.lastValues = q.store.Table(lastValuesName, q.Settings.Type != LastValue)
 	}

@@ -39,6 +39,7 @@ func (e *Engine) Drop(id queue.ID) {
 // retire ends a slot that is no longer among the engine's.
 func (e *Engine) retire(s *slot) {
 	s.dropped = true
+	delete(e.loaded[s.def.Shard], s)
 	e.setAlarm(s, 0)
 	e.retryParked(s)
 }

@@ -125,7 +125,7 @@ func (e *Engine) find(id queue.ID) *slot {
 		if !e.owned.Has(s.def.Shard) {
 			return nil
 		}
-		s.q = queue.New(e.node, s.def)
+		e.load(s, queue.New(e.node, s.def))
 	}
 	return s
 }

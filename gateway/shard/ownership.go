@@ -2,7 +2,6 @@ package shard
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/sluice/sluice/gateway/queue"
@@ -14,6 +13,8 @@ type ownership struct {
 	// expected shards are about to be gained, and early holds the words that came for them.
 	owned, expected Set
 	early           []Word
+	// loaded has, by shard, the slots whose queues are made.
+	loaded [spool.Shards]map[*slot]struct{}
 }
 
 // Tenure is a consumer's hold on a queue, which outlasts a move of the queue's shard.
@@ -87,13 +88,21 @@ func (e *Engine) adopt(shard spool.Shard, from Inheritance) {
 func (e *Engine) restore(shard spool.Shard) {
 	for id, saved := range e.node.Load(shard) {
 		if s := e.slots[queue.ID(id)]; s != nil {
-			s.q, s.stored = queue.Restore(e.node, s.def, saved), true
+			e.load(s, queue.Restore(e.node, s.def, saved))
+			s.stored = true
 			e.touch(s)
 		} else {
 			queue.DropSaved(e.node, queue.ID(id), shard, saved)
 			e.next.urgent = true
 		}
 	}
+}
+
+func (e *Engine) load(s *slot, q *queue.Queue) {
+	if e.loaded[s.def.Shard] == nil {
+		e.loaded[s.def.Shard] = map[*slot]struct{}{}
+	}
+	s.q, e.loaded[s.def.Shard][s] = q, struct{}{}
 }
 
 func (e *Engine) inherit(shard spool.Shard, from Inheritance) {
@@ -147,24 +156,19 @@ func (e *Engine) resume(s *slot, tenures []*Tenure) {
 // Portion returns the first of some shards, as many as another node loads in a moment, and at least one.
 func (e *Engine) Portion(shards Set) (Set, error) {
 	const mostQueues = 2000
-	var loaded [spool.Shards]int
+	var portion Set
 	err := e.run(false, func() error {
-		for _, s := range e.slots {
-			if s.q != nil {
-				loaded[s.def.Shard]++
+		queues := 0
+		for shard := range shards.All() {
+			if queues += len(e.loaded[shard]); portion != 0 && queues > mostQueues {
+				break
 			}
+			portion |= Only(shard)
 		}
 		return nil
 	})
 	if err != nil {
 		return 0, err
-	}
-	portion, queues := Set(0), 0
-	for shard := range shards.All() {
-		if queues += loaded[shard]; portion != 0 && queues > mostQueues {
-			break
-		}
-		portion |= Only(shard)
 	}
 	return portion, nil
 }
@@ -179,15 +183,14 @@ func (e *Engine) Shed(shards Set, keep func([]Tenure)) error {
 		}
 		e.owned, e.shedAfter = e.owned&^shards, e.countsBegun.Load()
 		var tenures []Tenure
-		for _, s := range slices.Collect(maps.Values(e.slots)) {
-			if s.q == nil || !shards.Has(s.def.Shard) {
-				continue
+		for shard := range shards.All() {
+			for s := range e.loaded[shard] {
+				for _, claim := range s.q.HandOver(ErrMoved) {
+					tenures = append(tenures, Tenure{Place: Place{s.def.ID, shard}, Claim: claim})
+				}
+				e.slots[s.def.ID] = &slot{def: s.def}
+				e.retire(s)
 			}
-			for _, claim := range s.q.HandOver(ErrMoved) {
-				tenures = append(tenures, Tenure{Place: Place{s.def.ID, s.def.Shard}, Claim: claim})
-			}
-			e.slots[s.def.ID] = &slot{def: s.def}
-			e.retire(s)
 		}
 		keep(tenures)
 		e.retryAllParked()
