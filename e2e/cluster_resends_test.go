@@ -98,7 +98,7 @@ func TestAPublishIsKeptOnceThoughItFillsACommitAsItsOwnerDies(t *testing.T) {
 	queues := owner.putQueuesOn(2)
 
 	// The commit counts as full from the second message's first copy. The owner is cut off half way through its other copy.
-	const first, second, line = 4 << 20, 256 << 10, `{"topic": "t", "payload": %q}` + "\n"
+	const first, second, line = 1984 << 10, 256 << 10, `{"topic": "t", "payload": %q}` + "\n"
 	passed := 0
 	committing := cutWhen(proxy, func(request []byte) bool {
 		passed += len(request)

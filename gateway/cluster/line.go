@@ -87,8 +87,15 @@ func (n *Node) Publish(manner shard.Manner, publishes []*shard.Publish) error {
 // pass sends publishes on, if one node can take them whole and in their turn.
 func (l *Line) pass(publishes []*shard.Publish) bool {
 	to := l.node.destination(publishes, l.to)
-	if to == nil || l.out > 0 && to != l.to || l.node.needsTurn(publishes) {
+	if to == nil || l.out > 0 && to != l.to {
 		return false
+	}
+	if slices.ContainsFunc(publishes, retains) {
+		l.node.turning.Lock() // so that whoever takes a turn next comes after these
+		defer l.node.turning.Unlock()
+		if l.node.needsTurn(publishes) {
+			return false
+		}
 	}
 	if to != l.to {
 		l.to, l.stream = to, &shard.Stream{Manner: l.manner, Done: l.answered}
@@ -114,6 +121,9 @@ func refuse(publishes []*shard.Publish, err error) {
 // destination returns the one node that can take all of some publishes, or nil.
 // For those that write nothing, any will do, and best the last.
 func (n *Node) destination(publishes []*shard.Publish, last *Peer) *Peer {
+	if slices.ContainsFunc(publishes, (*shard.Publish).Bulky) {
+		return nil
+	}
 	r, atomic := n.routes.Load(), n.atomic()
 	if r.local == shard.Every && atomic {
 		return n.self

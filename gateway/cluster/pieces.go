@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/gateway/message"
+	"github.com/sluice/sluice/gateway/queue"
 	"github.com/sluice/sluice/gateway/shard"
 )
 
@@ -46,15 +47,7 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 			ledger.Message = &message.Message{ID: j.Message.ID}
 			after = append(after, &piece{job: j, Publish: ledger})
 		}
-		stored := &piece{job: j, Publish: shard.Publish{Arrival: arrival, Tenant: j.Tenant, Direct: j.Direct, Ticket: j.Ticket}}
-		for k, target := range j.Targets {
-			if !target.Holds {
-				stored.Targets, stored.places = append(stored.Targets, target), append(stored.places, k)
-			}
-		}
-		if len(stored.Targets) > 0 {
-			during = append(during, stored)
-		}
+		during = j.appendCopies(during, arrival)
 		if j.Retained != nil {
 			*retaining = append(*retaining, &piece{job: j, Publish: shard.Publish{Retained: j.Retained, Tenant: j.Tenant}})
 		}
@@ -66,7 +59,7 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 	if err := n.land(before, nil); err != nil {
 		return err
 	}
-	if err := n.land(during, t); err != nil {
+	if err := n.landInWaves(during, t); err != nil {
 		return err
 	}
 	for i := range jobs {
@@ -80,6 +73,37 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 		}
 	}
 	return n.land(slices.DeleteFunc(after, func(p *piece) bool { return p.job.Err != nil }), nil)
+}
+
+// appendCopies adds pieces for the queues that lack a job's message, each with about a commit's worth of copies.
+func (j *job) appendCopies(pieces []*piece, arrival queue.Arrival) []*piece {
+	var last *piece
+	for k, target := range j.Targets {
+		if target.Holds {
+			continue
+		}
+		if last == nil || last.Footprint() > shard.Bulk/2 {
+			last = &piece{job: j, Publish: shard.Publish{Arrival: arrival, Tenant: j.Tenant, Direct: j.Direct}}
+			pieces = append(pieces, last)
+		}
+		last.Targets, last.places = append(last.Targets, target), append(last.places, k)
+	}
+	return pieces
+}
+
+// landInWaves is land for about a commit's worth at a time, so that other calls come between. The room stays reserved until the last.
+func (n *Node) landInWaves(pieces []*piece, t *trial) error {
+	from, bytes := 0, int64(0)
+	for i, p := range pieces {
+		if bytes += p.Footprint(); bytes <= shard.Bulk || i == from {
+			continue
+		}
+		if err := n.land(pieces[from:i], nil); err != nil {
+			return err
+		}
+		from, bytes = i, p.Footprint()
+	}
+	return n.land(pieces[from:], t)
 }
 
 // land stores pieces in order, wherever their shards go. t, unless nil, has reserved their room.

@@ -12,8 +12,8 @@ import (
 	"github.com/sluice/sluice/spool"
 )
 
-// A publish for several nodes is tried at each, which reserves its room. Only
-// if none refuses is it stored, so that a refusal leaves it nowhere. Nothing
+// A publish for several nodes or commits is tried at each node, which reserves its room.
+// Only if none refuses is it stored, so that a refusal leaves it nowhere. Nothing
 // waits while it holds a reservation or a turn: a publisher that must wait tries again.
 const mostTried = 1024
 
@@ -79,7 +79,7 @@ func untilRepeat(jobs []job) int {
 // step tries the jobs of a batch, and finishes those that it can decide.
 func (l *Line) step(jobs []job, batch []*shard.Publish, waited time.Duration) (decided int, waits bool, _ error) {
 	n := l.node
-	if n.needsTurn(batch) {
+	if slices.ContainsFunc(batch, retains) {
 		defer n.takeTurn(batch)()
 	}
 	t, err := n.try(jobs)

@@ -97,12 +97,12 @@ func (n *Node) awaitTurns(earlier []*turn) {
 
 func retains(p *shard.Publish) bool { return p.Retained != nil && p.Err == nil }
 
-// RetainsInTurns reports whether a retained publish may take several commits.
+// RetainsInTurns reports whether every retained publish takes a turn, and not only a bulky one and its rivals.
 func (n *Node) RetainsInTurns() bool { return !n.Alone() || !n.atomic() }
 
-// needsTurn reports whether some publishes must be between takeTurn and its end.
+// needsTurn reports whether some retained publishes must be between takeTurn and its end. It is for one who holds the turns' lock.
 func (n *Node) needsTurn(publishes []*shard.Publish) bool {
-	return n.RetainsInTurns() && slices.ContainsFunc(publishes, retains)
+	return n.RetainsInTurns() || slices.ContainsFunc(publishes, func(p *shard.Publish) bool { return retains(p) && n.latest[p.Retained.Key] != nil })
 }
 
 // takeTurn waits until nobody else retains on the topics of some publishes, or subscribes to

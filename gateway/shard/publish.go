@@ -77,6 +77,20 @@ func (p *Publish) Shards() Set {
 	return shards
 }
 
+// Bulk is the most that the copies of one message should add to a commit.
+const Bulk = 2 * maxCommitBytes
+
+// Footprint is the room that its copies would take.
+func (p *Publish) Footprint() int64 {
+	if len(p.Targets) == 0 {
+		return 0
+	}
+	return int64(len(p.Targets)) * queue.Footprint(1, int64(p.Message.Size()))
+}
+
+// Bulky reports whether its copies must be divided among several publishes, since the engine would hold them all in memory.
+func (p *Publish) Bulky() bool { return len(p.Targets) > 1 && p.Footprint() > Bulk }
+
 // refusal is why a publish was not admitted; by is nil if no queue is to blame.
 type refusal struct {
 	err     error

@@ -52,6 +52,8 @@ type Env struct {
 
 	stamp, flushed, visible uint64
 	effort                  int
+	// appended is the size of the entries since the last flush, of which the next commit has only the full blocks so far.
+	appended int
 
 	// commits counts the finished commits, and building numbers the next.
 	commits, building uint64
@@ -119,14 +121,14 @@ func (e *Env) encode(build func([]byte) []byte) []byte {
 }
 
 // Pending is about how many bytes wait for the next flush.
-func (e *Env) Pending() int { return e.next.Bytes }
+func (e *Env) Pending() int { return max(e.next.Bytes, e.appended) }
 
 // Flush ends the next commit, once every changed [Store] has been flushed.
 // The result is good until [Env.Committed], which must precede another flush.
 func (e *Env) Flush() *Commit {
 	e.next, e.spare = e.spare, e.next
 	e.erased, e.erasing = e.erasing, e.erased
-	e.flushed = e.stamp
+	e.flushed, e.appended = e.stamp, 0
 	e.building++
 	return e.spare
 }

@@ -87,6 +87,7 @@ func (l *Log) Append(e Entry) {
 	b.cost += e.Cost()
 	l.count++
 	l.bytes += int64(e.Size)
+	l.store.env.appended += int(e.Size)
 	l.store.env.spendBytes(int(e.Size))
 }
 

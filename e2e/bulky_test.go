@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/sluice/sluice/gateway/mqtt/mqtttest"
+	"github.com/sluice/sluice/spool/redis/redistest"
+)
+
+// Copies of bulkyPayload for so many queues take three commits.
+const bulkyQueues, bulkySize = 15, 1 << 20
+
+var bulkyPayload = strings.Repeat("x", bulkySize)
+
+func (a api) putBulkyQueues() (names []string) {
+	a.t.Helper()
+	for i := range bulkyQueues {
+		names = append(names, fmt.Sprint("q", i))
+		a.putQueue(names[i], `{"subscriptions": ["t"]}`)
+	}
+	return names
+}
+
+func TestABulkyPublishTakesSeveralCommits(t *testing.T) {
+	t.Parallel()
+	b, proxy := newBroker(t, redisSpool), redistest.StartProxy(t)
+	proxy.Target(b.redis.Addr())
+	direct := b.args
+	b.args = append(b.args, "--redis", "redis://"+proxy.Addr())
+	b.start()
+	queues, passed := b.api().putBulkyQueues(), 0
+	cut := cutWhen(proxy, func(request []byte) bool {
+		passed += len(request)
+		return passed > (bulkyQueues-1)*bulkySize
+	})
+	answered := b.api().postLater("/v1/topics/t", bulkyPayload, "Idempotency-Key: 1")
+	eventually(t, "the last commit", cut)
+	b.kill()
+	await(t, "the request to end", answered)
+
+	b.args = direct
+	b.start()
+	if held := b.api().ok("GET", "/v1/queues", "").get("queues.#(stats.depth==1)#|#").Int(); held == 0 || held == bulkyQueues {
+		t.Errorf("without its last commit, %d queues have the message", held)
+	}
+	b.api().ok("POST", "/v1/topics/t", bulkyPayload, "Idempotency-Key: 1").expectJSON("duplicate", "false", "queues.#", fmt.Sprint(bulkyQueues))
+	b.api().expectEnqueued(1, queues...)
+}
+
+func TestABulkyPublishIsRefusedWholeAndKeptOnceThroughAKill(t *testing.T) {
+	everyBroker(t, func(t *testing.T, b *broker) {
+		queues := b.api().putBulkyQueues()
+		b.api().putQueue("small", `{"subscriptions": ["t"], "quota": "1KB"}`)
+		b.api().do("POST", "/v1/topics/t", bulkyPayload).expect(429)
+		b.api().ok("DELETE", "/v1/queues/small", "")
+
+		lookout := b.dial5().Connect("lookout").Subscribe("$queue/q0", 1)
+		p := b.dial5().Connect("p", mqtttest.Persistent)
+		once := p.Message("t", bulkyPayload, 2, mqtttest.Retain)
+		p.Send(once)
+		lookout.Expect(packets.Publish)
+		b.restart()
+
+		p = b.dial5().Connect("p", mqtttest.Persistent)
+		mqtttest.Dup(once)
+		p.Send(once)
+		p.Expect(packets.Pubrec)
+		b.api().expectEnqueued(1, queues...)
+		b.dial5().Connect("judge").Subscribe("t", 0).Receive(bulkyPayload)
+	})
+}
+
+func TestARivalOfABulkyRetainedPublishComesBeforeOrAfterItEverywhere(t *testing.T) {
+	bothSpools(t, func(t *testing.T, b *broker) {
+		queues := b.api().putBulkyQueues()
+		lookout, rival := b.dial5().Connect("lookout").Subscribe("$queue/q0", 1), b.dial5().Connect("rival")
+		answered := b.api().postLater("/v1/topics/t", bulkyPayload, "Sluice-Retain: true")
+		lookout.Expect(packets.Publish)
+		rival.Publish("t", "later", 1, mqtttest.Retain)
+		await(t, "the answer", answered).expect(200)
+		for _, queue := range queues {
+			b.api().ok("GET", "/v1/queues/"+queue+"/messages", "").expectJSON("messages.1.payload", "later")
+		}
+		b.dial5().Connect("judge").Subscribe("t", 0).Receive("later")
+	})
+}
