@@ -25,8 +25,8 @@ func (a api) putBulkyQueues() (names []string) {
 	return names
 }
 
-func TestABulkyPublishTakesSeveralCommits(t *testing.T) {
-	t.Parallel()
+// crashInBulkyPublish kills a broker during the last commit of what publish sends, and starts it again.
+func crashInBulkyPublish(t *testing.T, publish func(*broker)) (b *broker, queues []string) {
 	b, proxy := newBroker(t, redisSpool), redistest.StartProxy(t)
 	proxy.Target(b.redis.Addr())
 	direct := b.args
@@ -37,18 +37,31 @@ func TestABulkyPublishTakesSeveralCommits(t *testing.T) {
 		passed += len(request)
 		return passed > (bulkyQueues-1)*bulkySize
 	})
-	answered := b.api().postLater("/v1/topics/t", bulkyPayload, "Idempotency-Key: 1")
+	publish(b)
 	eventually(t, "the last commit", cut)
-	b.kill()
-	await(t, "the request to end", answered)
-
 	b.args = direct
-	b.start()
+	b.restart()
+	return b, queues
+}
+
+func TestABulkyPublishTakesSeveralCommits(t *testing.T) {
+	t.Parallel()
+	b, queues := crashInBulkyPublish(t, func(b *broker) { b.api().postLater("/v1/topics/t", bulkyPayload, "Idempotency-Key: 1") })
 	if held := b.api().ok("GET", "/v1/queues", "").get("queues.#(stats.depth==1)#|#").Int(); held == 0 || held == bulkyQueues {
 		t.Errorf("without its last commit, %d queues have the message", held)
 	}
 	b.api().ok("POST", "/v1/topics/t", bulkyPayload, "Idempotency-Key: 1").expectJSON("duplicate", "false", "queues.#", fmt.Sprint(bulkyQueues))
 	b.api().expectEnqueued(1, queues...)
+}
+
+func TestAnotherMessageIsNotTakenForAHalfStoredOneWithItsPacketID(t *testing.T) {
+	t.Parallel()
+	b, _ := crashInBulkyPublish(t, func(b *broker) {
+		p := b.dial5().Connect("p", mqtttest.Persistent)
+		p.Send(p.Message("t", bulkyPayload, 2))
+	})
+	b.dial5().Connect("p", mqtttest.Persistent).Publish("t", "another", 2, mqtttest.Dup)
+	b.api().expectEnqueued(2, "q0")
 }
 
 func TestABulkyPublishIsRefusedWholeAndKeptOnceThroughAKill(t *testing.T) {

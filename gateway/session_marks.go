@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/shard"
 )
@@ -129,7 +131,9 @@ func (p *Publisher) prepareMark(pub *Publication) {
 		if resumes {
 			pub.order = earlier.order
 		}
-		call.Intent = &shard.Intent{Record: s.markRecord(pub.mark, opening{pub.order, true}), Dedup: string(message.AppendNumbers(nil, pub.order)), Window: intentWindow}
+		// After a refusal the packet id may be another message's, though the intent is still there.
+		id := message.AppendNumbers(nil, pub.order, xxhash.Sum64String(pub.Message.Topic), xxhash.Sum64(pub.Message.Payload))
+		call.Intent = &shard.Intent{Record: s.markRecord(pub.mark, opening{pub.order, true}), Dedup: string(id), Window: intentWindow}
 		if resumes && call.Dedup == "" {
 			call.Dedup, call.DedupWindow = call.Intent.Dedup, intentWindow
 		}
