@@ -81,9 +81,9 @@ func TestRefusedFilters(t *testing.T) {
 }
 
 func TestDeepFiltersWeighMore(t *testing.T) {
-	c, deep := newRig(t).connect(5, "c"), strings.Repeat("/", 255)
-	for i := range 500 {
-		c.Subscribe(strconv.Itoa(i)+deep, 0)
+	c, deep, long := newRig(t).connect(5, "c"), strings.Repeat("/", 255), strings.Repeat("x", 65_000)
+	for i := range 500 { // which leave room for thousands of filters as short as the deep ones
+		c.Subscribe(strconv.Itoa(i)+long, 0)
 	}
 	refused := 0
 	for i := range 30 {
@@ -92,7 +92,7 @@ func TestDeepFiltersWeighMore(t *testing.T) {
 		}
 	}
 	equal(t, "any refused", refused > 0, true)
-	c.Unsubscribe("100" + deep)
+	c.Unsubscribe("more10" + deep)
 	c.Subscribe("new"+deep, 0)
 }
 
