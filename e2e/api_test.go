@@ -145,3 +145,11 @@ func (a api) awaitDepth(queue string, depth int) {
 	a.t.Helper()
 	a.awaitStats(queue, func(s queueStats) bool { return s.Depth == depth })
 }
+
+func TestTheStatusHasTheRoomOnlyOfASpoolWithALimit(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, redisSpool)
+	b.api().ok("GET", "/v1/status", "").expectJSON("spool_room", "")
+	b.redis.Must("CONFIG", "SET", "maxmemory", "16mb")
+	eventually(t, "the room to be told", func() bool { return b.api().ok("GET", "/v1/status", "").get("spool_room").Int() > 0 })
+}

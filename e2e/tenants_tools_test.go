@@ -67,7 +67,7 @@ func TestConsolePicksATenant(t *testing.T) {
 	b.press("button", "Log out")
 	b.logIn("acme", "pw")
 	b.see("main a", "only-acme")
-	b.see(".tile", "no limit of its own")
+	b.see(".tile", "no limit is set")
 	b.miss("nav a", "Tenants")
 }
 

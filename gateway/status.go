@@ -13,7 +13,7 @@ type Status struct {
 	Refused   int64  `json:"refused" doc:"Publishes refused."`
 	Retained  int    `json:"retained" doc:"Retained messages held."`
 	SpoolHeld int64  `json:"spool_held" doc:"About how many bytes queued and retained messages take."`
-	SpoolRoom *int64 `json:"spool_room,omitempty" doc:"How many more bytes may be published. A tenant is told only what its max_bytes leaves."`
+	SpoolRoom *int64 `json:"spool_room,omitempty" doc:"How many more bytes may be published, if anything limits that. A tenant is told only what its max_bytes leaves."`
 }
 
 // Status is for admins, and covers the tenants that they oversee.
@@ -33,7 +33,9 @@ func (c *Caller) Status() (status Status, err error) {
 	}
 	if c.Tenant() == "" {
 		space, err := c.b.engine.Space()
-		status.SpoolRoom = &space.Room
+		if space.Store.Capacity > 0 || c.b.options.SpoolLimit > 0 {
+			status.SpoolRoom = &space.Room
+		}
 		return status, err
 	}
 	if limit := int64(c.tenant().limits().MaxBytes); limit > 0 {

@@ -46,7 +46,7 @@ function noQueues() {
 
 function spoolTile(status) {
   if (status.unavailable) return tile(['Spool', badge('Out of reach', 'bad')], '–', 'see the notice above');
-  if (status.spool_room === undefined) return tile('Stored', bytes(status.spool_held), 'the tenant has no limit of its own');
+  if (status.spool_room === undefined) return tile('Stored', bytes(status.spool_held), 'no limit is set');
   const share = status.spool_held / Math.max(1, status.spool_held + status.spool_room);
   const state = status.spool_room === 0 ? badge('Full', 'bad') : share >= 0.8 ? badge('Filling', 'warn') : badge('Healthy', 'good');
   return tile(['Spool', state], bytes(status.spool_held), `${bytes(status.spool_room)} of room left`);
