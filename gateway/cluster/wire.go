@@ -229,7 +229,10 @@ func readDeliveries(f *message.Fields, to shard.Binding) []queue.Delivery {
 			Log:     uint32(f.Uint()), ExpiresAt: f.Int(), Partition: int32(f.Uint()) - 1, Ordinal: uint16(f.Uint()),
 			Key: f.Text(), Tag: f.Text(), Message: &messages[i],
 		}
-		messages[i].Read(f)
+		if messages[i].Read(f); len(messages[i].Payload) >= message.SharedBytes {
+			d := &deliveries[i]
+			d.Key, d.Tag = strings.Clone(d.Key), strings.Clone(d.Tag)
+		}
 	}
 	return deliveries
 }

@@ -3,6 +3,8 @@ package message
 import (
 	"bytes"
 	"time"
+	"unique"
+	"unsafe"
 )
 
 // The flags of the stored form. The low two bits hold the QoS, and the bits
@@ -54,8 +56,24 @@ func (m *Message) Append(b []byte) []byte {
 	return AppendText(b, m.Payload)
 }
 
+// SharedBytes is the size from which a payload that is read lies in memory once, however
+// many queues and subscribers it is read for. Such a message keeps none of its input alive.
+const SharedBytes = 128 << 10
+
 // Read fills the zero message m from what [Message.Append] wrote.
 func (m *Message) Read(f *Fields) {
+	from := f.rest
+	m.readHead(f)
+	head := from[:len(from)-len(f.rest)]
+	if m.Payload = f.Bytes(); len(m.Payload) < SharedBytes {
+		return
+	}
+	m.readHead(new(ReadFields(bytes.Clone(head))))
+	m.shared = unique.Make(unsafe.String(&m.Payload[0], len(m.Payload)))
+	m.Payload = unsafe.Slice(unsafe.StringData(m.shared.Value()), len(m.Payload))
+}
+
+func (m *Message) readHead(f *Fields) {
 	flags := f.Uint()
 	m.QoS, m.priority = byte(flags&qosMask), byte(flags>>priorityShift&priorityMask)
 	m.Retain, m.Text = flags&flagRetain != 0, flags&flagText != 0
@@ -80,13 +98,14 @@ func (m *Message) Read(f *Fields) {
 	if flags&flagDead != 0 {
 		m.Dead = &Death{Reason: DeadReason(f.Text()), From: f.Text(), Failures: int(f.Int()), LastError: f.Text()}
 	}
-	m.Payload = f.Bytes()
 }
 
 // ReadCopy is Read for input that m must not keep alive.
 func (m *Message) ReadCopy(f *Fields) {
 	from := f.rest
-	m.Read(f)
+	if m.Read(f); len(m.Payload) >= SharedBytes {
+		return
+	}
 	own := ReadFields(bytes.Clone(from[:len(from)-len(f.rest)]))
 	m.Read(&own)
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"math"
 	"time"
+	"unique"
 )
 
 // DefaultPriority is the priority of a message whose publisher set none.
@@ -33,6 +34,8 @@ type Message struct {
 	TTL time.Duration
 	// Dead is set on a message in a dead message queue.
 	Dead *Death
+	// shared keeps a payload of [SharedBytes] known to those who read it next.
+	shared unique.Handle[string]
 
 	// Delay and DedupID act on arrival and are not stored.
 	Delay   time.Duration

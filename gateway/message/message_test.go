@@ -1,6 +1,7 @@
 package message
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -131,5 +132,20 @@ func TestCodeOf(t *testing.T) {
 		if got := CodeOf(err); got != want {
 			t.Errorf("%v: got %q, want %q", err, got, want)
 		}
+	}
+}
+
+func TestALargePayloadIsReadIntoMemoryOnce(t *testing.T) {
+	large := full()
+	large.Payload = bytes.Repeat([]byte("x"), SharedBytes)
+	stored := large.Append(nil)
+	first, _ := decode(bytes.Clone(stored))
+	second, err := decode(stored)
+	if &first.Payload[0] != &second.Payload[0] {
+		t.Error("each reader has its own payload")
+	}
+	clear(stored)
+	if large.shared = second.shared; err != nil || !reflect.DeepEqual(second, large) {
+		t.Errorf("the message was misread, or still points into its input: %v", err)
 	}
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/sluice/sluice/topics"
 )
 
-// maxOpenBytes is the size of a consumer's open messages past which it is sent no more.
-const maxOpenBytes = 64 << 20
+// A consumer whose open messages come to maxOpenBytes is sent no more, or to
+// scarceOpenBytes while those of all consumers come to [Node.MaxOpen].
+const maxOpenBytes, scarceOpenBytes = 64 << 20, 256 << 10
 
 // maxVacant is how many audiences without members a queue remembers.
 const maxVacant = 16
@@ -257,7 +258,24 @@ func (q *Queue) unbindIfDone(c *consumer) {
 }
 
 func (q *Queue) hasRoom(c *consumer) bool {
-	open := len(c.open)
-	return open < q.Settings.MaxUnacked && (c.Window == 0 || open < c.Window) && c.openBytes < maxOpenBytes &&
+	open, most := len(c.open), int64(maxOpenBytes)
+	if q.env.openBytes >= q.env.MaxOpen {
+		most = scarceOpenBytes
+	}
+	return open < q.Settings.MaxUnacked && (c.Window == 0 || open < c.Window) && c.openBytes < most &&
 		!c.stopped && !c.alone && (!c.draining || open == 0) && (c.sink != nil || len(c.pulls) > 0)
+}
+
+// countHeld adds to the size of a consumer's open messages.
+func (q *Queue) countHeld(c *consumer, bytes int64) {
+	c.openBytes += bytes
+	q.env.openBytes += bytes
+}
+
+// forgetConsumers is for a queue that ends here.
+func (q *Queue) forgetConsumers() {
+	for _, c := range q.byID {
+		q.countHeld(c, -c.openBytes)
+	}
+	q.byID = nil
 }

@@ -199,7 +199,7 @@ func (q *Queue) takeOff(c *consumer, f *flight, history past) {
 	f.number, f.sent = q.served, q.env.Now
 	c.open[e.Seq], c.served = *f, q.served
 	c.alone = history.suspect() && len(c.open) == 1
-	c.openBytes += int64(e.Size)
+	q.countHeld(c, int64(e.Size))
 	q.countOpen(f.track, 1, e)
 	q.flights++
 	if p := f.track.partition; !f.stray {

@@ -45,7 +45,7 @@ func (q *Queue) HandOver(reason error) []Claim {
 		}
 		c.refusePulls(reason)
 	}
-	q.byID = nil
+	q.forgetConsumers()
 	q.releaseAll()
 	q.clearAlerts()
 	q.account(-q.depth, -q.bytes)

@@ -24,6 +24,8 @@ type Node struct {
 	MaxResting int
 	// MaxParked is how many positions one queue remembers for held-back keys.
 	MaxParked int
+	// MaxOpen is the size of all open messages from which each consumer gets only a few at a time.
+	MaxOpen int64
 	// OnAlert hears of each alert that is raised or cleared, and OnDying that
 	// a queue has messages for its dead message queue. Neither may block.
 	OnAlert func(Alert)
@@ -33,7 +35,8 @@ type Node struct {
 	// Sessions and Temporaries are the tallies that all such queues share.
 	Sessions, Temporaries Tally
 
-	arrivals []arrival
+	arrivals  []arrival
+	openBytes int64
 	// keepers are the queues that have a history.
 	keepers     map[ID]struct{}
 	historyRoom int64
@@ -42,7 +45,7 @@ type Node struct {
 // NewNode makes a Node with the limits of a real one.
 func NewNode(env *store.Env, onAlert func(Alert), onDying func(ID)) *Node {
 	return &Node{
-		Env: env, MaxResting: 100_000, MaxParked: 128 << 10, OnAlert: onAlert, OnDying: onDying,
+		Env: env, MaxResting: 100_000, MaxParked: 128 << 10, MaxOpen: 512 << 20, OnAlert: onAlert, OnDying: onDying,
 		keepers: map[ID]struct{}{}, historyRoom: math.MaxInt64,
 	}
 }
@@ -335,7 +338,7 @@ func (q *Queue) Close(reason error) {
 	for _, c := range q.consumers {
 		c.tell(reason)
 	}
-	q.byID = nil
+	q.forgetConsumers()
 	q.clearAlerts()
 }
 

@@ -156,3 +156,28 @@ func TestAFilterWithWildcardsThatMQTTLacksIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestConsumersGetFewMessagesWhileTheNodeHasManyOpen(t *testing.T) {
+	const size = scarceOpenBytes / 2
+	r := rigWith(t, `{"access": "round-robin"}`)
+	r.node.MaxOpen = 5 * size
+	for range 20 {
+		r.publish(&Arrival{Message: &message.Message{Payload: make([]byte, size)}})
+	}
+	got := map[ConsumerID][]Delivery{}
+	for id := range ConsumerID(2) {
+		keep := func(d []Delivery) { got[id] = append(got[id], d...) }
+		if err := r.call().Bind(id+1, ConsumerOptions{}, sinkFuncs{keep, deaf.unbound}); err != nil {
+			t.Fatal(err)
+		}
+		r.settle()
+	}
+	r.call().Settle(&Settlement{Receipt: got[1][0].Receipt, Outcome: Ack})
+	r.settle()
+	if len(got[0]) != 5 || len(got[1]) != 3 {
+		t.Errorf("the first got %d, and the second, which acked one, %d", len(got[0]), len(got[1]))
+	}
+	if r.q.Close(nil); r.node.openBytes != 0 {
+		t.Errorf("%d bytes still count as open", r.node.openBytes)
+	}
+}

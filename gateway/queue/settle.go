@@ -82,7 +82,7 @@ func (q *Queue) restartTimeout(c *consumer, seq uint64) {
 func (q *Queue) land(c *consumer, seq uint64, f flight, outcome Outcome, reason string, then func(*track, *store.Entry)) {
 	e, p := f.entry, f.track.partition
 	delete(c.open, seq)
-	c.openBytes -= int64(e.Size)
+	q.countHeld(c, -int64(e.Size))
 	c.alone = false
 	q.flights--
 	e.Close()

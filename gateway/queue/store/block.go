@@ -3,6 +3,7 @@ package store
 import (
 	"container/list"
 	"sort"
+	"strings"
 
 	"github.com/sluice/sluice/gateway/message"
 )
@@ -190,7 +191,9 @@ func (b *block) read(data, marks []byte) {
 			if parts&hasSession != 0 {
 				e.Ordinal, e.Tag = uint16(f.Uint()), f.Text()
 			}
-			e.Message.Read(f)
+			if e.Message.Read(f); len(e.Message.Payload) >= message.SharedBytes {
+				e.Tag = strings.Clone(e.Tag)
+			}
 			e.Size = int32(e.Message.Size())
 		}
 	})

@@ -97,7 +97,7 @@ func (l *Log) endsBlock(e *Entry) bool {
 	const small, short, long = 8, 32, 20_000
 	limits, n := &l.store.env.Limits, len(l.tail.entries)
 	apart := l.Scattered && l.count > long || time.Duration(e.Wake()-l.tail.wake).Abs() > time.Second
-	return n >= limits.BlockEntries || l.tail.cost-n*entryCost >= limits.BlockBytes || n >= small && apart || n >= short && l.Merged
+	return n >= limits.BlockEntries || max(l.tail.cost-n*entryCost, int(e.Size)) >= limits.BlockBytes || n >= small && apart || n >= short && l.Merged
 }
 
 func (l *Log) seal() {
