@@ -21,8 +21,9 @@ func (q *Queue) offerAll() {
 		c.draining = false
 		q.list(c)
 	}
-	for _, p := range q.layout().partitions {
-		if p != nil {
+	all := q.layout().partitions
+	for i := range all {
+		if p := all[(q.nextPartition+i)%len(all)]; p != nil {
 			p.listed = false
 			q.offer(p)
 		}
@@ -81,7 +82,9 @@ func (q *Queue) dispatchToOwners() {
 		}
 		sent := true
 		for n := 0; n < stride && sent && q.hasRoom(c) && !q.env.Tired(); n++ {
-			sent = q.sendNext(c, p)
+			if sent = q.sendNext(c, p); sent {
+				q.nextPartition = p.index + 1
+			}
 		}
 		switch {
 		case c.draining && !p.listed && p.owner == c: // p must be first when c has drained

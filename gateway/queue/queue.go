@@ -103,6 +103,8 @@ type Queue struct {
 	// vacant holds the selective audiences that lately lost their last member.
 	audiences, vacant []*audience
 	owners            *partitions.Table[*consumer]
+	// nextPartition is offered first, so that consumers that take a little and go reach every one.
+	nextPartition int
 	// answering have deliveries to hand over, or pulls to answer.
 	answering []*consumer
 	served    uint64

@@ -181,3 +181,23 @@ func TestConsumersGetFewMessagesWhileTheNodeHasManyOpen(t *testing.T) {
 		t.Errorf("%d bytes still count as open", r.node.openBytes)
 	}
 }
+
+func TestPullsThatComeAndGoReachEveryPartition(t *testing.T) {
+	const count = 4
+	var keys []string
+	for i := range 100 {
+		keys = append(keys, fmt.Sprint(i))
+	}
+	r, served := rigWith(t, fmt.Sprintf(`{"partitions": %d}`, count), keys...), map[int32]int{}
+	for range 2 * count {
+		var got Delivery
+		r.call().Pull(r.nextID(), &Pull{Max: 1, Answer: func(p Pulled) { got = p.Deliveries[0] }})
+		r.settle()
+		r.call().Settle(&Settlement{Receipt: got.Receipt, Outcome: Ack})
+		r.settle()
+		served[got.Partition]++
+	}
+	if fmt.Sprint(served) != "map[0:2 1:2 2:2 3:2]" {
+		t.Errorf("the partitions were served %v times", served)
+	}
+}
