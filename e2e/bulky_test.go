@@ -25,6 +25,21 @@ func (a api) putBulkyQueues() (names []string) {
 	return names
 }
 
+func (a api) queuesOfDepth(depth int) int64 {
+	a.t.Helper()
+	return a.ok("GET", "/v1/queues", "").get(fmt.Sprintf("queues.#(stats.depth==%d)#|#", depth)).Int()
+}
+
+// watch returns a consumer of all of some queues, since any may be the first to get a message.
+func (b *broker) watch(queues []string) *mqtttest.Client {
+	b.t.Helper()
+	c := b.dial5().Connect("lookout", func(pk *mqtttest.Packet) { pk.Properties.ReceiveMaximum = 1 })
+	for _, queue := range queues {
+		c.Subscribe("$queue/"+queue, 1)
+	}
+	return c
+}
+
 // crashInBulkyPublish kills a broker during the last commit of what publish sends, and starts it again.
 func crashInBulkyPublish(t *testing.T, publish func(*broker)) (b *broker, queues []string) {
 	b, proxy := newBroker(t, redisSpool), redistest.StartProxy(t)
@@ -47,7 +62,7 @@ func crashInBulkyPublish(t *testing.T, publish func(*broker)) (b *broker, queues
 func TestABulkyPublishTakesSeveralCommits(t *testing.T) {
 	t.Parallel()
 	b, queues := crashInBulkyPublish(t, func(b *broker) { b.api().postLater("/v1/topics/t", bulkyPayload, "Idempotency-Key: 1") })
-	if held := b.api().ok("GET", "/v1/queues", "").get("queues.#(stats.depth==1)#|#").Int(); held == 0 || held == bulkyQueues {
+	if held := b.api().queuesOfDepth(1); held == 0 || held == bulkyQueues {
 		t.Errorf("without its last commit, %d queues have the message", held)
 	}
 	b.api().ok("POST", "/v1/topics/t", bulkyPayload, "Idempotency-Key: 1").expectJSON("duplicate", "false", "queues.#", fmt.Sprint(bulkyQueues))
@@ -60,8 +75,11 @@ func TestAnotherMessageIsNotTakenForAHalfStoredOneWithItsPacketID(t *testing.T) 
 		p := b.dial5().Connect("p", mqtttest.Persistent)
 		p.Send(p.Message("t", bulkyPayload, 2))
 	})
+	halfStored := b.api().queuesOfDepth(1)
 	b.dial5().Connect("p", mqtttest.Persistent).Publish("t", "another", 2, mqtttest.Dup)
-	b.api().expectEnqueued(2, "q0")
+	if both := b.api().queuesOfDepth(2); both != halfStored || both == 0 {
+		t.Errorf("%d queues had the first message, and %d have both", halfStored, both)
+	}
 }
 
 func TestABulkyPublishIsRefusedWholeAndKeptOnceThroughAKill(t *testing.T) {
@@ -71,7 +89,7 @@ func TestABulkyPublishIsRefusedWholeAndKeptOnceThroughAKill(t *testing.T) {
 		b.api().do("POST", "/v1/topics/t", bulkyPayload).expect(429)
 		b.api().ok("DELETE", "/v1/queues/small", "")
 
-		lookout := b.dial5().Connect("lookout").Subscribe("$queue/q0", 1)
+		lookout := b.watch(queues)
 		p := b.dial5().Connect("p", mqtttest.Persistent)
 		once := p.Message("t", bulkyPayload, 2, mqtttest.Retain)
 		p.Send(once)
@@ -90,7 +108,7 @@ func TestABulkyPublishIsRefusedWholeAndKeptOnceThroughAKill(t *testing.T) {
 func TestARivalOfABulkyRetainedPublishComesBeforeOrAfterItEverywhere(t *testing.T) {
 	bothSpools(t, func(t *testing.T, b *broker) {
 		queues := b.api().putBulkyQueues()
-		lookout, rival := b.dial5().Connect("lookout").Subscribe("$queue/q0", 1), b.dial5().Connect("rival")
+		lookout, rival := b.watch(queues), b.dial5().Connect("rival")
 		answered := b.api().postLater("/v1/topics/t", bulkyPayload, "Sluice-Retain: true")
 		lookout.Expect(packets.Publish)
 		rival.Publish("t", "later", 1, mqtttest.Retain)

@@ -249,5 +249,7 @@ func TestFullShardsMoveAFewAtATime(t *testing.T) {
 	if steps := strings.Count(stopping, "has shed shards"); steps != 2 {
 		t.Errorf("half of %d queues left in %d steps", queues, steps)
 	}
-	heir.api().ok("GET", "/v1/queues", "").expectJSON("queues.#(stats.depth==2)#|#", strconv.Itoa(queues))
+	if whole := heir.api().queuesOfDepth(2); whole != queues {
+		t.Errorf("%d queues have both messages", whole)
+	}
 }
