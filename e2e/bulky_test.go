@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -20,7 +22,7 @@ func (a api) putBulkyQueues() (names []string) {
 	a.t.Helper()
 	for i := range bulkyQueues {
 		names = append(names, fmt.Sprint("q", i))
-		a.putQueue(names[i], `{"subscriptions": ["t"]}`)
+		a.putQueue(names[i], `{"subscriptions": ["t"], "max_messages": 2}`)
 	}
 	return names
 }
@@ -40,21 +42,30 @@ func (b *broker) watch(queues []string) *mqtttest.Client {
 	return c
 }
 
-// crashInBulkyPublish kills a broker during the last commit of what publish sends, and starts it again.
-func crashInBulkyPublish(t *testing.T, publish func(*broker)) (b *broker, queues []string) {
-	b, proxy := newBroker(t, redisSpool), redistest.StartProxy(t)
+// stallBulkyPublish returns once what publish sends has stored so many copies, and Redis has fallen silent until resume.
+func stallBulkyPublish(t *testing.T, copies int, publish func(*broker)) (b *broker, queues []string, resume func()) {
+	proxy := redistest.StartProxy(t) // first, so that it outlasts the broker
+	b = newBroker(t, redisSpool)
 	proxy.Target(b.redis.Addr())
 	direct := b.args
 	b.args = append(b.args, "--redis", "redis://"+proxy.Addr())
 	b.start()
-	queues, passed := b.api().putBulkyQueues(), 0
-	cut := cutWhen(proxy, func(request []byte) bool {
-		passed += len(request)
-		return passed > (bulkyQueues-1)*bulkySize
+	b.args, queues = direct, b.api().putBulkyQueues()
+	var passed atomic.Int64
+	stalled := func() bool { return passed.Load() > int64(copies*bulkySize) }
+	resume = proxy.Hold(func([]byte) bool { return stalled() })
+	proxy.Tamper(func(request []byte) bool {
+		passed.Add(int64(len(request)))
+		return false
 	})
 	publish(b)
-	eventually(t, "the last commit", cut)
-	b.args = direct
+	eventually(t, "the commit", stalled)
+	return b, queues, resume
+}
+
+// crashInBulkyPublish kills a broker during the last commit of what publish sends, and starts it again.
+func crashInBulkyPublish(t *testing.T, publish func(*broker)) (b *broker, queues []string) {
+	b, queues, _ = stallBulkyPublish(t, bulkyQueues-1, publish)
 	b.restart()
 	return b, queues
 }
@@ -113,9 +124,78 @@ func TestARivalOfABulkyRetainedPublishComesBeforeOrAfterItEverywhere(t *testing.
 		lookout.Expect(packets.Publish)
 		rival.Publish("t", "later", 1, mqtttest.Retain)
 		await(t, "the answer", answered).expect(200)
-		for _, queue := range queues {
-			b.api().ok("GET", "/v1/queues/"+queue+"/messages", "").expectJSON("messages.1.payload", "later")
-		}
-		b.dial5().Connect("judge").Subscribe("t", 0).Receive("later")
+		b.expectLastEverywhere("later", queues)
 	})
+}
+
+// expectLastEverywhere requires that a payload is retained, and is the second in each queue.
+func (b *broker) expectLastEverywhere(payload string, queues []string) {
+	b.t.Helper()
+	for _, queue := range queues {
+		if got := b.api().ok("GET", "/v1/queues/"+queue+"/messages", "").get("messages.1.payload").Str; got != payload {
+			b.t.Errorf("queue %s ends with %.20q", queue, got)
+		}
+	}
+	b.dial5().Connect("judge").Subscribe("t", 0).Receive(payload)
+}
+
+func TestAQueueCountsABulkyPublishOnceWhileItIsStored(t *testing.T) {
+	t.Parallel()
+	var bulky <-chan response
+	b, queues, resume := stallBulkyPublish(t, 1, func(b *broker) { bulky = b.api().postLater("/v1/topics/t", bulkyPayload) })
+	small := b.api().postLater("/v1/topics/t", "fits")
+	eventually(t, "a verdict on the small one", func() bool { return len(small) > 0 || b.api().queuesOfDepth(2) > 0 })
+	resume()
+	await(t, "the bulky answer", bulky).expect(200)
+	await(t, "the small answer", small).expect(200)
+	b.api().expectEnqueued(2, queues...)
+}
+
+func TestBulkyPublishesAtOnceKeepToTheSpoolLimit(t *testing.T) {
+	bothSpools(t, func(t *testing.T, b *broker) {
+		queues := b.api().putBulkyQueues()
+		first, second := b.api().postLater("/v1/topics/t", bulkyPayload), b.api().postLater("/v1/topics/t", bulkyPayload)
+		statuses := []int{await(t, "an answer", first).status, await(t, "an answer", second).status}
+		if slices.Sort(statuses); !slices.Equal(statuses, []int{200, 429}) {
+			t.Errorf("with room for one, the answers were %v", statuses)
+		}
+		b.api().expectEnqueued(1, queues...)
+		b.api().ok("POST", "/v1/topics/t", bulkyPayload[:bulkySize/4])
+	}, "--spool-limit", "20MiB")
+}
+
+func TestARivalThatWaitedForRoomTakesItsTurnAfterABulkyRetainedPublish(t *testing.T) {
+	t.Parallel()
+	var bulky <-chan response
+	var rival *mqtttest.Client
+	b, queues, resume := stallBulkyPublish(t, 1, func(b *broker) {
+		b.api().putQueue("full", `{"max_messages": 1, "overflow": "block"}`)
+		rival = b.dial5().Connect("rival")
+		rival.Send(rival.Message("$queue/full", "fits", 1), rival.Message("$queue/full", "waits", 1), rival.Message("t", "later", 1, mqtttest.Retain))
+		rival.Expect(packets.Puback)
+		rival.Ping() // so that all three have been read
+		bulky = b.api().postLater("/v1/topics/t", bulkyPayload, "Sluice-Retain: true")
+	})
+	purged := b.api().postLater("/v1/queues/full/purge", "")
+	b.api().awaitStats("full", func(s queueStats) bool { return s.Discarded == 1 })
+	resume()
+	await(t, "the purge", purged).expect(200)
+	await(t, "the answer", bulky).expect(200)
+	rival.Expect(packets.Puback)
+	rival.Expect(packets.Puback)
+	b.expectLastEverywhere("later", queues)
+}
+
+func TestABatchWithABulkyEventKeepsItsOtherEventsOnce(t *testing.T) {
+	t.Parallel()
+	a := startBroker(t, embeddedSpool).api()
+	queues := a.putBulkyQueues()
+	a.ok("PUT", "/v1/webhooks/in", `{"verify": "token", "secret": "t0ken", "topic": "t"}`)
+	const event = `{"specversion": "1.0", "source": "s", "type": "t", "id": %q, "data": %q}`
+	batch := fmt.Sprintf("["+event+","+event+","+event+"]", "small", "", "small", "", "bulky", bulkyPayload)
+	for _, queue := range queues {
+		a.ok("PATCH", "/v1/queues/"+queue, `{"max_messages": null}`)
+	}
+	a.ok("POST", "/hooks/in", batch, hookToken, "Content-Type: application/cloudevents-batch+json")
+	a.expectEnqueued(2, queues...)
 }

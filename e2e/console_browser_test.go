@@ -177,10 +177,10 @@ func (b *browser) tick(selector string) {
 	b.work(selector, "", "click", func() { b.do(chromedp.KeyEvent(" ")) })
 }
 
-// choose picks, in the list with a name, the option that starts with some letters.
-func (b *browser) choose(name, letters string) {
+// choose picks an option in the list with a name, by one key.
+func (b *browser) choose(name, key string) {
 	b.t.Helper()
-	b.work(fmt.Sprintf("select[name=%q]", name), "", "change", func() { b.do(chromedp.KeyEvent(letters)) })
+	b.work(fmt.Sprintf("select[name=%q]", name), "", "change", func() { b.do(chromedp.KeyEvent(key)) })
 }
 
 // fill replaces the text of the input with a name.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	paho3 "github.com/eclipse/paho.mqtt.golang"
 	"github.com/tidwall/gjson"
 )
@@ -263,7 +264,7 @@ func consoleManagesWebhooks(b *browser, a api) {
 	b.visit("#/webhooks")
 	b.press(".empty a", "New webhook")
 	b.fill("name", "shop")
-	b.choose("verify", "to")
+	b.choose("verify", kb.End) // which is token
 	b.fill("secret", "a-token-of-some-length")
 	b.fill("topic", "page/"+consoleMarkup)
 	b.press("button", "Create webhook")

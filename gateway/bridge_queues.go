@@ -208,7 +208,7 @@ func (c *change) spareBridges(old, next *queueSpec) error {
 // appendTargets adds a queue to the targets of a publish, with its journals.
 func (s *queueSpec) appendTargets(targets []shard.Target) []shard.Target {
 	for _, id := range s.Journals {
-		targets = append(targets, shard.Target{Place: shard.Place{Queue: id, Shard: s.Shard}})
+		targets = append(targets, shard.Target{Place: shard.Place{Queue: id, Shard: s.Shard}, Tied: true})
 	}
 	return append(targets, shard.Target{Place: s.at()})
 }

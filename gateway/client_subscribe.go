@@ -163,6 +163,7 @@ func (c *Client) Subscribe(requests []Subscription) error {
 		if err := b.engine.Sync(true); err != nil {
 			return err
 		}
+		c.awaitBriefly() // for a bulky one
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -123,7 +123,7 @@ func (p *Publisher) prepareMark(pub *Publication) {
 	if pub.opens {
 		pub.order = p.caller.b.engine.NewID()
 	}
-	if pub.opens && pub.Message != nil && (p.caller.b.node.Shared() || call.Bulky() || pub.Repeat) {
+	if pub.opens && pub.Message != nil {
 		s.marks.mu.Lock()
 		earlier := s.marks.open[pub.mark]
 		s.marks.mu.Unlock()

@@ -80,8 +80,8 @@ func (w *Webhook) Store(ctx context.Context, events []*Event) error {
 func (p *Publication) aimEvent(shared bool) {
 	p.call.Event = p.event
 	// A crash may have come between a queue's commit and the ledger's, even if they now share one.
-	if shared || p.call.Bulky() {
-		p.call.Dedup, p.call.DedupWindow = p.event.Key, p.event.Window
+	if shared {
+		p.call.KeepEventID()
 	}
 }
 

@@ -53,7 +53,7 @@ func (p *Peer) publish(s *shard.Stream, publishes []*shard.Publish) bool {
 	}
 	o.sent = append(o.sent, publishes...)
 	p.send(kindPublish, func(b []byte) []byte {
-		return appendPublishes(message.AppendNumbers(b, o.number, s.Reservation, uint64(s.Patience), uint64(s.Hold), flags(s.StopAtRefusal)), publishes)
+		return appendPublishes(message.AppendNumbers(b, o.number, s.Reservation, uint64(s.Patience), uint64(s.Hold), flags(s.StopAtRefusal, s.MoreFollow)), publishes)
 	})
 	return true
 }
@@ -131,7 +131,8 @@ func (p *Peer) failForwards() {
 
 func (p *Peer) servePublishes(f *message.Fields) error {
 	number, reservation, manner := f.Uint(), f.Uint(), shard.Manner{Patience: time.Duration(f.Int()), Hold: time.Duration(f.Int())}
-	readFlags(f, &manner.StopAtRefusal)
+	var moreFollow bool
+	readFlags(f, &manner.StopAtRefusal, &moreFollow)
 	publishes := p.node.readPublishes(f)
 	if f.Err() != nil {
 		return f.Err()
@@ -142,7 +143,7 @@ func (p *Peer) servePublishes(f *message.Fields) error {
 		if p.inbound == nil {
 			p.inbound = map[uint64]*inboundStream{}
 		}
-		in = &inboundStream{Stream: shard.Stream{Manner: manner, Reservation: reservation}}
+		in = &inboundStream{Stream: shard.Stream{Manner: manner, Reservation: reservation, MoreFollow: moreFollow}}
 		in.Done = func(done []*shard.Publish) { p.answerPublishes(number, in, done) }
 		p.inbound[number] = in
 	}

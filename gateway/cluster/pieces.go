@@ -56,7 +56,7 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 		}
 	}
 	defer t.release(n)
-	if err := n.land(before, nil); err != nil {
+	if err := n.land(before, nil, false); err != nil {
 		return err
 	}
 	if err := n.landInWaves(during, t); err != nil {
@@ -72,7 +72,7 @@ func (n *Node) carryOut(jobs []job, t *trial) error {
 			p.Message.ID = cmp.Or(p.job.Original, p.Message.ID)
 		}
 	}
-	return n.land(slices.DeleteFunc(after, func(p *piece) bool { return p.job.Err != nil }), nil)
+	return n.land(slices.DeleteFunc(after, func(p *piece) bool { return p.job.Err != nil }), nil, false)
 }
 
 // appendCopies adds pieces for the queues that lack a job's message, each with about a commit's worth of copies.
@@ -82,7 +82,7 @@ func (j *job) appendCopies(pieces []*piece, arrival queue.Arrival) []*piece {
 		if target.Holds {
 			continue
 		}
-		if last == nil || last.Footprint() > shard.Bulk/2 {
+		if last == nil || last.Footprint() > shard.Bulk/2 && !j.Targets[k-1].Tied {
 			last = &piece{job: j, Publish: shard.Publish{Arrival: arrival, Tenant: j.Tenant, Direct: j.Direct}}
 			pieces = append(pieces, last)
 		}
@@ -91,23 +91,23 @@ func (j *job) appendCopies(pieces []*piece, arrival queue.Arrival) []*piece {
 	return pieces
 }
 
-// landInWaves is land for about a commit's worth at a time, so that other calls come between. The room stays reserved until the last.
+// landInWaves is land for about a commit's worth at a time, so that other calls come between.
 func (n *Node) landInWaves(pieces []*piece, t *trial) error {
 	from, bytes := 0, int64(0)
 	for i, p := range pieces {
 		if bytes += p.Footprint(); bytes <= shard.Bulk || i == from {
 			continue
 		}
-		if err := n.land(pieces[from:i], nil); err != nil {
+		if err := n.land(pieces[from:i], t, true); err != nil {
 			return err
 		}
 		from, bytes = i, p.Footprint()
 	}
-	return n.land(pieces[from:], t)
+	return n.land(pieces[from:], t, false)
 }
 
-// land stores pieces in order, wherever their shards go. t, unless nil, has reserved their room.
-func (n *Node) land(pieces []*piece, t *trial) error {
+// land stores pieces in order, wherever their shards go. t, unless nil, has reserved their room, and keeps the rest if more follow.
+func (n *Node) land(pieces []*piece, t *trial, more bool) error {
 	for len(pieces) > 0 {
 		var shards shard.Set
 		for _, p := range pieces {
@@ -124,7 +124,7 @@ func (n *Node) land(pieces []*piece, t *trial) error {
 		for owner, publishes := range byOwner {
 			count, s := len(publishes), &shard.Stream{Done: func(some []*shard.Publish) { done.Add(-len(some)) }}
 			if t != nil && t.parts[owner] != nil {
-				s.Reservation, t.parts[owner].reserved = t.id, false
+				s.Reservation, s.MoreFollow, t.parts[owner].reserved = t.id, more, more
 			}
 			if !owner.publish(s, publishes) {
 				refuse(publishes, errLost)

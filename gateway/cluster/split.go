@@ -30,7 +30,9 @@ type job struct {
 func (l *Line) split(batch []*shard.Publish, doubted int) {
 	n, jobs := l.node, make([]job, len(batch))
 	for i, p := range batch {
-		n.ticket(p)
+		if n.ticket(p); p.Event != nil {
+			p.KeepEventID()
+		}
 		jobs[i].Publish = p
 	}
 	err := n.resolveDoubts(jobs[:doubted])

@@ -11,6 +11,8 @@ type Holdings struct {
 	Retained atomic.Int64
 	// Here is the load of this node's queues, and Elsewhere that of the others'.
 	Here, Elsewhere Load
+	// Reserved is the [Footprint] of the messages that this node has promised room to.
+	Reserved int64
 
 	copies int64
 }

@@ -113,3 +113,6 @@ func (e *Engine) wantLedger(p *Publish) {
 		ledger.q.WantRecords(p.ledgerEntry())
 	}
 }
+
+// KeepEventID has the queues remember an event's id too, since the ledger may be written after them.
+func (p *Publish) KeepEventID() { p.Dedup, p.DedupWindow = p.Event.Key, p.Event.Window }

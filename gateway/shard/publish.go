@@ -56,6 +56,8 @@ type Intent struct {
 type Target struct {
 	Place
 	Tag string
+	// Tied says that it must hold the message at the same position as the next target, and so in one publish.
+	Tied bool
 	// Holds is set by the engine if the queue took the message, now or before.
 	Holds bool
 

@@ -33,7 +33,7 @@ func (s *space) set(usage spool.Usage, unwritten, history int64) {
 }
 
 // room is how many more bytes publishers may store.
-func (e *Engine) room() int64 { return e.withinLimit(e.space.free) }
+func (e *Engine) room() int64 { return e.withinLimit(e.space.free) - e.node.Reserved }
 
 func (e *Engine) withinLimit(room int64) int64 {
 	if limit := e.options.SpoolLimit; limit > 0 {
@@ -54,8 +54,8 @@ func (e *Engine) limitHistory() {
 func (e *Engine) roomFor(t *queue.Tenant) (int64, error) {
 	room := e.room()
 	if t != nil {
-		if limit := t.Limit.Load(); limit > 0 && limit-t.Held() < room {
-			return max(limit-t.Held(), 0), errTenantFull
+		if limit, taken := t.Limit.Load(), t.Held()+t.Reserved; limit > 0 && limit-taken < room {
+			return max(limit-taken, 0), errTenantFull
 		}
 	}
 	return max(room, 0), errSpoolFull

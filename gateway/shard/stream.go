@@ -51,7 +51,9 @@ func (m Manner) Stops(p *Publish) error {
 type Stream struct {
 	Manner
 	// Reservation, unless 0, is the id of a trial whose room the first publishes take.
+	// The rest of its room is then free, unless MoreFollow.
 	Reservation uint64
+	MoreFollow  bool
 	// Done gets the publishes that are stored, refused or lost. It runs under
 	// the rules of [queue.Sink], and must not keep the slice.
 	Done func([]*Publish)
@@ -93,7 +95,9 @@ func (e *Engine) enlist(s *Stream, publishes []*Publish) {
 }
 
 func (e *Engine) receive(s *Stream, publishes []*Publish) {
-	if s.Reservation != 0 {
+	if s.MoreFollow {
+		e.redeem(s.Reservation, publishes)
+	} else if s.Reservation != 0 {
 		e.release(s.Reservation)
 	}
 	e.noteArrival(publishes)

@@ -3,34 +3,10 @@ package shard
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/sluice/sluice/gateway/message"
 	"github.com/sluice/sluice/gateway/queue"
 )
-
-// reservationTime ends a reservation whose maker has gone.
-const reservationTime = int64(5 * time.Second)
-
-// reservation is the room that one trial holds.
-type reservation struct {
-	until int64
-	rooms []room
-}
-
-type room struct {
-	in   *slot
-	size int64
-}
-
-func (r *reservation) count(in *slot) (rooms int64) {
-	for _, held := range r.rooms {
-		if held.in == in {
-			rooms++
-		}
-	}
-	return rooms
-}
 
 // Finding is what would become of a publish here.
 type Finding struct {
@@ -95,7 +71,8 @@ func (e *Engine) Try(id uint64, publishes []*Publish) ([]Finding, error) {
 
 func (e *Engine) tryAll(id uint64, publishes []*Publish) []Finding {
 	e.prefetch([]call{{publishes: publishes}})
-	r := &reservation{until: e.node.Now + reservationTime}
+	e.sendBackRivals(publishes)
+	r := &reservation{until: e.node.Now + reservationTime, rooms: map[room]int64{}}
 	e.reservations[id] = r
 	findings, free := make([]Finding, len(publishes)), e.space.free
 	for i, p := range publishes {
@@ -109,7 +86,32 @@ func (e *Engine) tryAll(id uint64, publishes []*Publish) []Finding {
 		f.Room, f.TenantsRoom = room, errors.Is(errFull, errTenantFull)
 		findings[i] = f
 	}
+	for held, count := range r.rooms { // only now, since a finding's Room is that before the trial
+		e.countReserved(held, count)
+	}
 	return findings
+}
+
+// sendBackRivals ends the wait of streams that would retain on the topics of a trial. They come again, and take their turn.
+func (e *Engine) sendBackRivals(tried []*Publish) {
+	if len(e.parked) == 0 {
+		return
+	}
+	keys := map[string]bool{}
+	for _, p := range tried {
+		if p.Retained != nil {
+			keys[p.Retained.Key] = true
+		}
+	}
+	if len(keys) == 0 {
+		return
+	}
+	for s := range e.parked {
+		if slices.ContainsFunc(s.line[s.admitted:], func(p *Publish) bool { return p.Retained != nil && keys[p.Retained.Key] }) {
+			s.stopped = ErrMoved
+			e.proceed(s)
+		}
+	}
 }
 
 func (e *Engine) try(p *Publish, r *reservation) (f Finding) {
@@ -139,43 +141,8 @@ func (e *Engine) try(p *Publish, r *reservation) (f Finding) {
 			f.Fresh = true
 			s.q.Reserve(&p.Arrival)
 			s.reserved++
-			r.rooms = append(r.rooms, room{s, int64(p.Message.Size())})
+			r.rooms[room{s, int64(p.Message.Size())}]++
 		}
 	}
 	return f
-}
-
-// Release ends a trial's reservation, and counts a refusal for each mention of a queue.
-func (e *Engine) Release(id uint64, refusers []queue.ID) {
-	e.post(func() {
-		e.release(id)
-		for _, refuser := range refusers {
-			if s := e.queue(refuser); s != nil {
-				s.q.CountRefusal()
-			}
-		}
-	})
-}
-
-func (e *Engine) release(id uint64) {
-	r := e.reservations[id]
-	if r == nil {
-		return
-	}
-	delete(e.reservations, id)
-	for _, held := range r.rooms {
-		if s := held.in; !s.dropped {
-			s.q.Unreserve(held.size)
-			s.reserved--
-			e.touch(s)
-		}
-	}
-}
-
-func (e *Engine) expireReservations() {
-	for id, r := range e.reservations {
-		if r.until < e.node.Now {
-			e.release(id)
-		}
-	}
 }
