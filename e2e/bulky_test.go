@@ -160,8 +160,8 @@ func TestBulkyPublishesAtOnceKeepToTheSpoolLimit(t *testing.T) {
 			t.Errorf("with room for one, the answers were %v", statuses)
 		}
 		b.api().expectEnqueued(1, queues...)
-		b.api().ok("POST", "/v1/topics/t", bulkyPayload[:bulkySize/4])
-	}, "--spool-limit", "20MiB")
+		b.api().ok("POST", "/v1/topics/t", bulkyPayload[:bulkySize/2])
+	}, "--spool-limit", "25MiB")
 }
 
 func TestARivalThatWaitedForRoomTakesItsTurnAfterABulkyRetainedPublish(t *testing.T) {
