@@ -15,9 +15,9 @@ export PATH := $(PATH):/usr/sbin:$(or $(shell go env GOBIN),$(shell go env GOPAT
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/sluice ./cmd/sluice
 
-# Every test, with the race detector. None may skip.
+# Every test, with the race detector. None may skip. Vetting is left to lint.
 test: test-programs
-	SLUICE_TEST_NO_SKIP=1 go test -race -count=1 -timeout 13m ./...
+	SLUICE_TEST_NO_SKIP=1 go test -race -vet=off -count=1 -timeout 13m ./...
 
 # The spool's tests on another server: make test-redis REDIS=valkey-server.
 REDIS := redis-server

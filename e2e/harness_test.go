@@ -49,7 +49,7 @@ var (
 
 func build(folder, env, flag string) (string, error) {
 	path := filepath.Join(binaryFolder, folder, "sluice")
-	cmd := exec.Command("go", "build", "-buildvcs=false", flag, "-o", path, "../cmd/sluice")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", flag, "-o", path, "../cmd/sluice")
 	cmd.Env = append(os.Environ(), env)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building sluice: %w\n%s", err, output)
